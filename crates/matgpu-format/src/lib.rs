@@ -1,0 +1,19 @@
+//! Reads MAT-files of every version into one description of their arrays.
+//!
+//! A [`Catalog`] lists the variables of a [`Source`]. Walking a variable gives its tree of
+//! [`Node`]s and tells a [`Visitor`] about each array and the stored [`Piece`]s that fill it.
+//! Moving those bytes is the visitor's job, so nothing here knows of threads or CUDA, and nothing
+//! past the visitor knows which version a file has.
+
+#![forbid(unsafe_code)]
+
+mod node;
+mod piece;
+mod source;
+mod visitor;
+pub mod zlib;
+
+pub use node::{ArrayId, Container, Fields, Kind, Node, SparseParts};
+pub use piece::{Filter, Filters, Piece, Stored};
+pub use source::{Input, Source, SourceInput};
+pub use visitor::{Allowance, Limits, Role, Visitor};

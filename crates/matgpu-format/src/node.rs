@@ -1,0 +1,161 @@
+//! The tree that describes a variable, whichever version stored it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use matgpu_core::{Dims, ElementType, Scalar, element_count};
+
+/// A [`Visitor`](crate::Visitor)'s own number for an array that it was told about.
+pub type ArrayId = usize;
+
+/// One value in a variable: its MATLAB shape and what it holds.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    /// At least two extents, or none for an opaque value that stores no shape.
+    pub shape: Dims,
+    /// What the value holds.
+    pub kind: Kind,
+}
+
+/// What a [`Node`] holds. An id is there only if the visitor wanted the data.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Kind {
+    /// A numeric or logical array.
+    Dense { element: ElementType, id: Option<ArrayId> },
+    /// A char array, as UTF-16 units.
+    Text { id: Option<ArrayId> },
+    /// A sparse matrix. `nonzeros` is unknown until more than the header has been read.
+    Sparse { element: ElementType, nonzeros: Option<usize>, parts: Option<SparseParts> },
+    /// A cell array, or with `fields` a struct array or an old-style object.
+    ///
+    /// `children` are in order of their [`Container`] index. One that is absent was either not
+    /// entered or is `[]`, of which files can hold tens of millions.
+    Container { fields: Option<Fields>, children: Vec<(usize, Node)> },
+    /// A function handle, a classdef object or anything else that we only name.
+    Opaque { class: String },
+}
+
+/// The three column vectors of a sparse matrix in CSC form.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SparseParts {
+    /// One offset for each column and one more, the last being the number of nonzeros.
+    pub column_starts: ArrayId,
+    /// The 0-based row of each nonzero. It may be longer than needed.
+    pub row_indices: ArrayId,
+    /// The nonzeros. It may be longer than needed.
+    pub values: ArrayId,
+}
+
+impl Node {
+    /// MATLAB's `[]`, which is also the value of anything never assigned.
+    pub fn empty() -> Self {
+        let kind = Kind::Dense { element: Scalar::F64.into(), id: None };
+        Self { shape: Dims::from_slice(&[0, 0]), kind }
+    }
+
+    /// Whether this is `[]`.
+    pub fn is_empty_double(&self) -> bool {
+        matches!(self.kind, Kind::Dense { element, .. } if element == Scalar::F64.into())
+            && self.shape[..] == [0, 0]
+    }
+
+    /// What MATLAB's `class` would say.
+    pub fn class(&self) -> &str {
+        match &self.kind {
+            Kind::Dense { element, .. } | Kind::Sparse { element, .. } => {
+                element.scalar.matlab_name()
+            }
+            Kind::Text { .. } => "char",
+            Kind::Container { fields: None, .. } => "cell",
+            Kind::Container { fields: Some(fields), .. } => fields.class(),
+            Kind::Opaque { class } => class,
+        }
+    }
+
+    /// The node as a container, if it is one.
+    pub fn container(&self) -> Option<Container<'_>> {
+        let Kind::Container { fields, .. } = &self.kind else { return None };
+        Some(Container { shape: &self.shape, fields: fields.as_ref() })
+    }
+}
+
+/// The field names of a struct, and its class if it is an old-style object. Cheap to clone.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fields {
+    class: Option<Arc<str>>,
+    names: Arc<[String]>,
+}
+
+impl Fields {
+    /// A repeated name gets `#2`, `#3`... from its second use on, so every field has a path.
+    pub fn new(class: Option<&str>, mut names: Vec<String>) -> Self {
+        let mut taken: HashSet<String> = names.iter().cloned().collect();
+        if taken.len() < names.len() {
+            let mut uses = HashMap::<String, usize>::new();
+            for name in &mut names {
+                let count = uses.entry(name.clone()).or_default();
+                *count += 1;
+                if *count > 1 {
+                    while !taken.insert(format!("{name}#{count}")) {
+                        *count += 1;
+                    }
+                    *name = format!("{name}#{count}");
+                }
+            }
+        }
+        Self { class: class.map(Arc::from), names: names.into() }
+    }
+
+    /// `struct`, or the class of an old-style object.
+    pub fn class(&self) -> &str {
+        self.class.as_deref().unwrap_or("struct")
+    }
+
+    /// The names in stored order, all different.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+}
+
+/// How the children of a cell or struct array are numbered.
+///
+/// Cells count in column-major order. Structs count `element * fields + field`.
+#[derive(Clone, Copy, Debug)]
+pub struct Container<'a> {
+    /// The MATLAB shape.
+    pub shape: &'a [usize],
+    /// `None` for a cell array.
+    pub fields: Option<&'a Fields>,
+}
+
+impl Container<'_> {
+    /// The number of children, saturating.
+    pub fn child_count(&self) -> usize {
+        let per_element = self.fields.map_or(1, |fields| fields.names().len());
+        element_count(self.shape).unwrap_or(usize::MAX).saturating_mul(per_element)
+    }
+
+    /// What child `index` adds to a printed path: `{3}`, `.x` or `(2).x`.
+    pub fn step(&self, index: usize) -> String {
+        let Some(fields) = self.fields else { return format!("{{{}}}", index + 1) };
+        let names = fields.names();
+        let name = &names[index % names.len()];
+        if self.shape.iter().all(|&extent| extent == 1) {
+            format!(".{name}")
+        } else {
+            format!("({}).{name}", index / names.len() + 1)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeated_fields_get_names_that_are_not_taken() {
+        let fields = Fields::new(None, ["a", "b", "a", "a#2", "a"].map(String::from).to_vec());
+        assert_eq!(fields.names(), ["a", "b", "a#3", "a#2", "a#4"]);
+    }
+}

@@ -1,0 +1,78 @@
+//! Where a file's bytes come from.
+
+use matgpu_core::{Error, Result};
+
+/// The bytes of a MAT-file. Reads are positional, so threads and forked processes can share one.
+pub trait Source: Send + Sync {
+    /// The size in bytes, as it was when the source was opened.
+    fn size(&self) -> u64;
+
+    /// Fills all of `buffer` from `offset`.
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()>;
+}
+
+impl<T: AsRef<[u8]> + Send + Sync> Source for T {
+    fn size(&self) -> u64 {
+        self.as_ref().len() as u64
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        check_range(self.size(), offset, buffer.len() as u64)?;
+        buffer.copy_from_slice(&self.as_ref()[offset as usize..][..buffer.len()]);
+        Ok(())
+    }
+}
+
+/// Fails unless `len` bytes from `offset` lie within a file of `size` bytes.
+pub(crate) fn check_range(size: u64, offset: u64, len: u64) -> Result<()> {
+    let end = offset.saturating_add(len);
+    if end <= size {
+        return Ok(());
+    }
+    let message = format!("the file is truncated: {end} bytes are expected and {size} are present");
+    Err(Error::corrupt(message).at(offset))
+}
+
+/// Bytes that a parser asks for range by range, moving forwards and skipping the data between.
+///
+/// They may lie in a file, in a host buffer that is being inflated, or in a window on a GPU.
+pub trait Input {
+    /// The `len` bytes from `offset`, which is never before the offset of an earlier request.
+    fn bytes(&mut self, offset: u64, len: usize) -> Result<&[u8]>;
+}
+
+/// An [`Input`] straight from a [`Source`], which reads further ahead the closer requests lie.
+pub struct SourceInput<'a> {
+    source: &'a dyn Source,
+    buffer: Vec<u8>,
+    start: u64,
+}
+
+impl<'a> SourceInput<'a> {
+    const SHORTEST_READ: usize = 1 << 10;
+    const LONGEST_READ: usize = 64 << 10;
+    /// Copying this much from the page cache costs about as much as another system call.
+    const CHEAP_GAP: u64 = 4 << 10;
+
+    /// Offsets are those of the file.
+    pub fn new(source: &'a dyn Source) -> Self {
+        Self { source, buffer: Vec::new(), start: 0 }
+    }
+}
+
+impl Input for SourceInput<'_> {
+    fn bytes(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
+        let size = self.source.size();
+        check_range(size, offset, len as u64)?;
+        let end = self.start + self.buffer.len() as u64;
+        if offset < self.start || offset + len as u64 > end {
+            let grown =
+                if offset.abs_diff(end) <= Self::CHEAP_GAP { self.buffer.len() * 2 } else { 0 };
+            let ahead = grown.clamp(Self::SHORTEST_READ, Self::LONGEST_READ).max(len);
+            self.buffer.resize((ahead as u64).min(size - offset) as usize, 0);
+            self.start = offset;
+            self.source.read_at(offset, &mut self.buffer).inspect_err(|_| self.buffer.clear())?;
+        }
+        Ok(&self.buffer[(offset - self.start) as usize..][..len])
+    }
+}
