@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod filters;
 mod node;
 mod piece;
 mod source;
