@@ -7,14 +7,20 @@
 
 #![forbid(unsafe_code)]
 
+mod catalog;
 pub mod filters;
+mod limits;
 mod node;
 mod piece;
 mod source;
+mod v5;
 mod visitor;
 pub mod zlib;
 
+pub use catalog::{Catalog, Entry, Version};
+pub use limits::{Allowance, Limits};
 pub use node::{ArrayId, Container, Fields, Kind, Node, SparseParts};
 pub use piece::{Filter, Filters, Piece, Stored};
 pub use source::{Input, Source, SourceInput};
-pub use visitor::{Allowance, Limits, Role, Visitor};
+pub use v5::{Expected, Stream};
+pub use visitor::{Feed, Role, Visitor};

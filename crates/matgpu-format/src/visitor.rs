@@ -1,10 +1,10 @@
-//! What a reader tells its caller while it walks a variable, and how far it may go.
+//! What a reader tells its caller while it walks a variable.
 
 use std::ops::Range;
 
-use matgpu_core::{ElementType, Error, ErrorKind, Result};
+use matgpu_core::{ElementType, Result};
 
-use crate::{ArrayId, Container, Piece};
+use crate::{ArrayId, Container, Input, Piece};
 
 /// What an array is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,55 +61,37 @@ pub trait Visitor {
     }
 }
 
-/// How much structure one variable may have. A file past a limit is refused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Limits {
-    /// How deep cells and structs may nest.
-    pub depth: usize,
-    /// How many cells and field values a variable may have, counting `[]`.
-    pub children: usize,
-    /// How many of those may be something other than `[]`.
-    pub values: usize,
+/// The two sides of a walk through a stream. They may be one object, because taking a piece's data
+/// moves the same stream that the headers come from.
+pub trait Feed {
+    /// The bytes being walked.
+    fn input(&mut self) -> &mut dyn Input;
+
+    /// Who is told about them.
+    fn visitor(&mut self) -> &mut dyn Visitor;
 }
 
-impl Default for Limits {
-    fn default() -> Self {
-        Self { depth: 256, children: 1 << 29, values: 1 << 24 }
-    }
+/// A [`Feed`] whose visitor takes nothing from the input.
+pub(crate) struct Separate<'a> {
+    pub input: &'a mut dyn Input,
+    pub visitor: &'a mut dyn Visitor,
 }
 
-/// What one walk has left of its [`Limits`].
-#[derive(Debug)]
-pub struct Allowance {
-    limits: Limits,
-    children: usize,
-    values: usize,
-}
-
-impl Allowance {
-    /// Nothing is spent yet.
-    pub fn new(limits: Limits) -> Self {
-        Self { limits, children: 0, values: 0 }
+impl Feed for Separate<'_> {
+    fn input(&mut self) -> &mut dyn Input {
+        self.input
     }
 
-    /// Counts a container at nesting `depth` (0 for a variable) that has `children`.
-    pub fn open(&mut self, depth: usize, children: usize) -> Result<()> {
-        self.children = self.children.saturating_add(children);
-        check(depth + 1, self.limits.depth, "levels of nested cells and structs")?;
-        check(self.children, self.limits.children, "cells and field values")
-    }
-
-    /// Counts values that are not `[]`.
-    pub fn keep(&mut self, values: usize) -> Result<()> {
-        self.values = self.values.saturating_add(values);
-        check(self.values, self.limits.values, "values other than []")
+    fn visitor(&mut self) -> &mut dyn Visitor {
+        self.visitor
     }
 }
 
-fn check(used: usize, limit: usize, what: &str) -> Result<()> {
-    if used <= limit {
-        return Ok(());
+/// Describes a variable but none of its children.
+pub(crate) struct TopOnly;
+
+impl Visitor for TopOnly {
+    fn enter(&mut self, _parent: Container<'_>, _index: usize) -> bool {
+        false
     }
-    Err(Error::new(ErrorKind::Limit, format!("it has more than the limit of {limit} {what}")))
 }

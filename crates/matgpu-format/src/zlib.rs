@@ -45,7 +45,7 @@ fn damaged(error: inflate::Error) -> Error {
     })
 }
 
-fn too_long(expected: u64) -> Error {
+pub(crate) fn too_long(expected: u64) -> Error {
     Error::corrupt(format!(
         "the compressed data inflates to more than the expected {expected} bytes"
     ))

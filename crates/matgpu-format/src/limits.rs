@@ -1,0 +1,56 @@
+//! How far a walk may go before a file is refused.
+
+use matgpu_core::{Error, ErrorKind, Result};
+
+/// How much structure one variable may have. A file past a limit is refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// How deep cells and structs may nest.
+    pub depth: usize,
+    /// How many cells and field values a variable may have, counting `[]`.
+    pub children: usize,
+    /// How many of those may be something other than `[]`.
+    pub values: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { depth: 256, children: 1 << 29, values: 1 << 24 }
+    }
+}
+
+/// What one walk has left of its [`Limits`].
+#[derive(Debug)]
+pub struct Allowance {
+    limits: Limits,
+    children: usize,
+    values: usize,
+}
+
+impl Allowance {
+    /// Nothing is spent yet.
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, children: 0, values: 0 }
+    }
+
+    /// Counts a container at nesting `depth` (0 for a variable) that has `children`.
+    pub fn open(&mut self, depth: usize, children: usize) -> Result<()> {
+        self.children = self.children.saturating_add(children);
+        check(depth + 1, self.limits.depth, "levels of nested cells and structs")?;
+        check(self.children, self.limits.children, "cells and field values")
+    }
+
+    /// Counts values that are not `[]`.
+    pub fn keep(&mut self, values: usize) -> Result<()> {
+        self.values = self.values.saturating_add(values);
+        check(self.values, self.limits.values, "values other than []")
+    }
+}
+
+fn check(used: usize, limit: usize, what: &str) -> Result<()> {
+    if used <= limit {
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::Limit, format!("it has more than the limit of {limit} {what}")))
+}

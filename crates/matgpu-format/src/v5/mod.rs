@@ -1,0 +1,184 @@
+//! Level 5 files, which MATLAB's `-v6` and `-v7` write: the list of their variables.
+
+mod cursor;
+mod numbers;
+mod stream;
+mod syntax;
+mod text;
+mod walk;
+
+use matgpu_core::{ByteOrder, Error, Result, Scalar};
+
+use self::cursor::{Cursor, Header};
+pub use self::stream::{Expected, Stream};
+use self::syntax::{Class, MI_COMPRESSED, MI_MATRIX, TAG_LEN, Tag};
+pub(crate) use self::syntax::{FILE_HEADER_LEN, FileHeader};
+use self::walk::Walk;
+use crate::catalog::{Entry, Listing, Location};
+use crate::source::check_range;
+use crate::visitor::{Separate, TopOnly};
+use crate::{Input, Limits, Node, Source, SourceInput, Visitor};
+
+/// Where an uncompressed variable is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Matrix(Cursor);
+
+impl Matrix {
+    pub(crate) fn walk(
+        mut self,
+        source: &dyn Source,
+        limits: Limits,
+        visitor: &mut dyn Visitor,
+    ) -> Result<Node> {
+        let mut feed = Separate { input: &mut SourceInput::new(source), visitor };
+        Walk::new(&mut feed, limits).describe(&mut self.0, 0)
+    }
+}
+
+pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> Result<Listing> {
+    let mut lister =
+        Lister { source, input: SourceInput::new(source), order: header.order, limits };
+    let mut listing = Listing::default();
+    let mut offset = FILE_HEADER_LEN as u64;
+    while offset < source.size() {
+        let Some(tag) = lister.variable_tag(offset)? else {
+            match lister.unknown_element(offset)? {
+                Some((error, next)) => {
+                    listing.damage.push(error.at(offset));
+                    offset = next;
+                    continue;
+                }
+                None => {
+                    let stray = source.size() - offset;
+                    listing.warnings.push(format!(
+                        "ignored {stray} stray bytes after the last variable, at byte {offset}"
+                    ));
+                    break;
+                }
+            }
+        };
+        let mut next = tag.end();
+        let found = match tag.data_type {
+            MI_COMPRESSED => lister.compressed(tag),
+            _ => lister.uncompressed(tag, &mut next),
+        };
+        let cut = check_range(source.size(), offset, tag.end() - offset);
+        let explain = |error| cut.clone().err().unwrap_or(error).at(offset);
+        match found {
+            Ok((array, _, head)) if offset == header.subsystem_offset || is_subsystem(&array) => {
+                listing.damage.extend(head.err().map(explain));
+            }
+            Ok((array, location, head)) => {
+                let name = if array.name.is_empty() { "unnamed".to_owned() } else { array.name };
+                listing.entries.push(Entry { name, head: head.map_err(explain), offset, location });
+            }
+            Err(error) => listing.damage.push(explain(error)),
+        }
+        offset = next;
+    }
+    Ok(listing)
+}
+
+/// MATLAB keeps the state of objects in a nameless array of bytes.
+fn is_subsystem(header: &Header) -> bool {
+    header.name.is_empty() && header.flags.class == Class::Numeric(Scalar::U8)
+}
+
+/// A variable whose name could be read, and its outline or else what is wrong with it.
+type Found = (Header, Location, Result<Node>);
+
+struct Lister<'a> {
+    source: &'a dyn Source,
+    input: SourceInput<'a>,
+    order: ByteOrder,
+    limits: Limits,
+}
+
+impl Lister<'_> {
+    fn tag(&mut self, offset: u64) -> Result<Option<Tag>> {
+        if offset + TAG_LEN > self.source.size() {
+            return Ok(None);
+        }
+        Ok(Tag::parse(self.input.bytes(offset, TAG_LEN as usize)?, self.order, offset).ok())
+    }
+
+    fn variable_tag(&mut self, offset: u64) -> Result<Option<Tag>> {
+        Ok(self.tag(offset)?.filter(|tag| matches!(tag.data_type, MI_MATRIX | MI_COMPRESSED)))
+    }
+
+    fn ends_variable(&mut self, offset: u64) -> Result<bool> {
+        Ok(offset == self.source.size() || self.variable_tag(offset)?.is_some())
+    }
+
+    /// Tells a variable with a cut or damaged tag, and where it ends, from stray bytes.
+    fn unknown_element(&mut self, offset: u64) -> Result<Option<(Error, u64)>> {
+        let (size, order) = (self.source.size(), self.order);
+        let present = self.input.bytes(offset, (size - offset).min(TAG_LEN) as usize)?;
+        if let Err(cut) = check_range(size, offset, TAG_LEN) {
+            let spell = if order == ByteOrder::Big { u32::to_be_bytes } else { u32::to_le_bytes };
+            let starts_tag = [MI_MATRIX, MI_COMPRESSED]
+                .map(spell)
+                .iter()
+                .any(|word| word.iter().zip(present).all(|(a, b)| a == b));
+            return Ok(starts_tag.then_some((cut, size)));
+        }
+        let data_type = syntax::word(present, order)?;
+        let len = u64::from(syntax::word(&present[4..], order)?);
+        let next = offset + TAG_LEN + len;
+        let error = || {
+            Error::corrupt(format!("a variable is expected, but the element has type {data_type}"))
+        };
+        Ok((len > 0 && self.ends_variable(next)?).then(|| (error(), next)))
+    }
+
+    fn compressed(&mut self, tag: Tag) -> Result<Found> {
+        let present = tag.len.min(self.source.size() - tag.offset);
+        let (stream, header) = Stream::open(self.source, tag.offset, present, self.order)?;
+        // A file that lacks only the trailer can still be loaded without the checksum.
+        let needed = tag.len.saturating_sub(4);
+        let whole =
+            check_range(self.source.size(), tag.offset, needed).and_then(|()| stream.check_size());
+        let head = whole.map(|()| header.outline());
+        Ok((header, Location::Stream(stream), head))
+    }
+
+    fn uncompressed(&mut self, tag: Tag, next: &mut u64) -> Result<Found> {
+        let start = Cursor {
+            order: self.order,
+            position: tag.offset,
+            end: tag.end().min(self.source.size()),
+        };
+        if !self.ends_variable(*next)? {
+            *next = tag.next;
+        }
+        let header = { start }.header(&mut self.input)?;
+        let mut cursor = start;
+        let mut feed = Separate { input: &mut self.input, visitor: &mut TopOnly };
+        let mut head = Walk::new(&mut feed, self.limits).describe(&mut cursor, 0);
+        if !matches!(header.flags.class, Class::Char | Class::Cell | Class::Struct | Class::Object)
+        {
+            // Only padding may be missing.
+            let whole = check_range(self.source.size(), tag.offset, tag.len.saturating_sub(7));
+            head = whole.and(head);
+        } else if head.is_ok() && cursor.position < tag.end() {
+            if self.is_child(Cursor { end: tag.end(), ..cursor }) {
+                head = Err(Error::corrupt("it holds more elements than its dimensions allow"));
+            } else if self.ends_variable(cursor.position)? || !self.ends_variable(*next)? {
+                *next = cursor.position;
+            }
+        }
+        Ok((header, Location::Matrix(Matrix(start)), head))
+    }
+
+    /// Whether a whole array without a name comes next.
+    fn is_child(&mut self, cursor: Cursor) -> bool {
+        let fits = cursor.peek(&mut self.input).is_ok_and(|tag| tag.end() <= cursor.end);
+        let is_nameless = |mut inner: Cursor| {
+            inner.remaining() == 0
+                || inner
+                    .header(&mut SourceInput::new(self.source))
+                    .is_ok_and(|header| header.name.is_empty())
+        };
+        fits && cursor.matrix(&mut SourceInput::new(self.source)).is_ok_and(is_nameless)
+    }
+}

@@ -1,0 +1,143 @@
+//! The data of numeric, logical and sparse arrays.
+
+use matgpu_core::{ByteOrder, Encoding, Error, Result, Scalar, ShapeText, element_count};
+
+use super::cursor::{Cursor, Header};
+use super::syntax::Tag;
+use crate::{ArrayId, Feed, Kind, Node, Piece, Role, SparseParts, Stored};
+
+pub(super) fn dense(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -> Result<Node> {
+    let (element, shape) = (header.element(), &header.shape[..]);
+    let mut id = None;
+    for imaginary in parts(header) {
+        let tag = cursor.element(feed.input())?;
+        let scalar = tag.scalar()?;
+        let needed = element_count(shape).map(|count| count as u128 * scalar.size() as u128);
+        if needed != Some(tag.len.into()) {
+            let needed = needed.map_or("more than 2^64".to_owned(), |bytes| bytes.to_string());
+            let (shape, found) = (ShapeText(shape), tag.len);
+            return Err(Error::corrupt(format!(
+                "{shape} {scalar} values need {needed} bytes, found {found}"
+            )));
+        }
+        if !imaginary && feed.visitor().wants_data() && !is_empty_double(header) {
+            id = Some(feed.visitor().array(Role::Dense, element, shape)?);
+        }
+        deliver(feed, id, shape, encoding(scalar, cursor.order, imaginary), tag)?;
+    }
+    Ok(Node { shape: header.shape.clone(), kind: Kind::Dense { element, id } })
+}
+
+fn is_empty_double(header: &Header) -> bool {
+    header.shape[..] == [0, 0] && header.element() == Scalar::F64.into()
+}
+
+pub(super) fn sparse(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -> Result<Node> {
+    let [rows, columns] = header.shape[..] else {
+        return Err(Error::corrupt(format!(
+            "a sparse matrix cannot be {}",
+            ShapeText(&header.shape)
+        )));
+    };
+    let (element, order) = (header.element(), cursor.order);
+    let wanted = feed.visitor().wants_data();
+    let begin = |feed: &mut dyn Feed, role, element, len| {
+        wanted.then(|| feed.visitor().array(role, element, &[len, 1])).transpose()
+    };
+
+    let (tag, scalar, capacity) = indices(feed, cursor)?;
+    let role = Role::SparseIndices { largest: rows.max(capacity) };
+    let row_indices = begin(feed, role, Scalar::I64.into(), capacity)?;
+    deliver(feed, row_indices, &[capacity, 1], encoding(scalar, order, false), tag)?;
+
+    let (tag, scalar, count) = indices(feed, cursor)?;
+    if count <= columns {
+        return Err(Error::corrupt(format!(
+            "{columns} columns need {} column starts, found {count}",
+            columns + 1
+        )));
+    }
+    let column_starts = begin(feed, role, Scalar::I64.into(), columns + 1)?;
+    deliver(feed, column_starts, &[columns + 1, 1], encoding(scalar, order, false), tag)?;
+    let last = feed.input().bytes(tag.offset + (columns * scalar.size()) as u64, scalar.size())?;
+    let nonzeros = unsigned(last, order);
+    if nonzeros > capacity {
+        return Err(Error::corrupt(format!(
+            "{nonzeros} nonzeros need as many row indices, found {capacity}"
+        )));
+    }
+
+    let mut values = None;
+    for imaginary in parts(header) {
+        let tag = cursor.element(feed.input())?;
+        let mut scalar = tag.scalar()?;
+        // MATLAB writes logical values as one byte each, whatever the tag says.
+        let len = tag.len as usize;
+        if element.scalar == Scalar::Bool && (len < nonzeros * scalar.size() || len == capacity) {
+            scalar = Scalar::U8;
+        }
+        if len < nonzeros * scalar.size() {
+            let found = len / scalar.size();
+            return Err(Error::corrupt(format!(
+                "{nonzeros} nonzeros need as many values, found {found}"
+            )));
+        }
+        if !imaginary {
+            values = begin(feed, Role::SparseValues, element, nonzeros)?;
+        }
+        deliver(feed, values, &[nonzeros, 1], encoding(scalar, order, imaginary), tag)?;
+    }
+    let parts = (|| {
+        Some(SparseParts {
+            column_starts: column_starts?,
+            row_indices: row_indices?,
+            values: values?,
+        })
+    })();
+    Ok(Node {
+        shape: header.shape.clone(),
+        kind: Kind::Sparse { element, nonzeros: Some(nonzeros), parts },
+    })
+}
+
+fn indices(feed: &mut dyn Feed, cursor: &mut Cursor) -> Result<(Tag, Scalar, usize)> {
+    let tag = cursor.element(feed.input())?;
+    match tag.scalar()? {
+        scalar if scalar.is_float() && tag.len > 0 => {
+            Err(Error::corrupt(format!("sparse indices cannot be {scalar}")))
+        }
+        scalar => Ok((tag, scalar, tag.len as usize / scalar.size())),
+    }
+}
+
+fn unsigned(bytes: &[u8], order: ByteOrder) -> usize {
+    let append = |value: usize, &byte: &u8| value << 8 | usize::from(byte);
+    match order {
+        ByteOrder::Big => bytes.iter().fold(0, append),
+        ByteOrder::Little => bytes.iter().rfold(0, append),
+    }
+}
+
+/// Whether each stored part is the imaginary one. The parts have their own tags and types.
+fn parts(header: &Header) -> impl Iterator<Item = bool> + use<> {
+    [false, true].into_iter().take(1 + usize::from(header.flags.complex))
+}
+
+fn encoding(scalar: Scalar, order: ByteOrder, imaginary: bool) -> Encoding {
+    if imaginary {
+        Encoding::imaginary(scalar, order)
+    } else {
+        Encoding::packed(scalar.into(), order)
+    }
+}
+
+pub(super) fn deliver(
+    feed: &mut dyn Feed,
+    id: Option<ArrayId>,
+    shape: &[usize],
+    encoding: Encoding,
+    tag: Tag,
+) -> Result<()> {
+    let Some(id) = id else { return Ok(()) };
+    feed.visitor().piece(id, Piece::whole(shape, encoding, Stored::Plain { offset: tag.offset }))
+}

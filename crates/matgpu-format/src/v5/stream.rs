@@ -1,0 +1,107 @@
+//! A compressed variable: one zlib stream that holds its headers as well as its data.
+
+use matgpu_core::{ByteOrder, Error, Result};
+
+use super::cursor::{Cursor, Header};
+use super::syntax::{MI_MATRIX, TAG_LEN, Tag};
+use super::walk::Walk;
+use crate::zlib::{self, Ending, LARGEST_RATIO, StreamInput};
+use crate::{Feed, Input, Limits, Node, Source};
+
+/// Where a compressed variable is. Whoever inflates it walks it, then verifies it.
+#[derive(Clone, Copy, Debug)]
+pub struct Stream {
+    /// Where the zlib stream starts in the file.
+    pub offset: u64,
+    /// Its length in the file.
+    pub len: u64,
+    /// The inflated length that its header declares.
+    pub inflated_len: u64,
+    order: ByteOrder,
+    tag: [u8; TAG_LEN as usize],
+}
+
+/// How long a walked [`Stream`] must be.
+#[derive(Clone, Copy, Debug)]
+pub struct Expected {
+    shortest: u64,
+    /// A stream that inflates to more is damaged.
+    pub longest: u64,
+}
+
+impl Stream {
+    /// Inflates no more than the variable's header.
+    pub(super) fn open(
+        source: &dyn Source,
+        offset: u64,
+        len: u64,
+        order: ByteOrder,
+    ) -> Result<(Self, Header)> {
+        let mut input = StreamInput::new(source, offset, len)?;
+        let mut tag = [0; TAG_LEN as usize];
+        tag.copy_from_slice(input.bytes(0, TAG_LEN as usize)?);
+        let matrix = Tag::parse(&tag, order, 0)?;
+        if matrix.data_type != MI_MATRIX {
+            return Err(Error::corrupt(format!(
+                "the compressed data holds type {}, not an array",
+                matrix.data_type
+            )));
+        }
+        let stream = Self { offset, len, inflated_len: matrix.end(), order, tag };
+        Ok((stream, stream.cursor().header(&mut input)?))
+    }
+
+    pub(super) fn check_size(&self) -> Result<()> {
+        let Self { len, inflated_len, .. } = self;
+        if *inflated_len > len * LARGEST_RATIO {
+            return Err(Error::corrupt(format!(
+                "{len} compressed bytes cannot hold the {inflated_len} declared"
+            )));
+        }
+        Ok(())
+    }
+
+    fn cursor(&self) -> Cursor {
+        Cursor { order: self.order, position: TAG_LEN, end: self.inflated_len }
+    }
+
+    /// Walks the variable. `feed` gives its inflated bytes, and the offsets of pieces are in those.
+    pub fn walk(&self, feed: &mut dyn Feed, limits: Limits) -> Result<(Node, Expected)> {
+        let mut cursor = self.cursor();
+        let mut walk = Walk::new(feed, limits);
+        let node = walk.describe(&mut cursor, 0)?;
+        let end = if walk.stopped_early { self.inflated_len } else { cursor.position };
+        // The last element may lack its padding.
+        Ok((
+            node,
+            Expected {
+                shortest: cursor.position.saturating_sub(7),
+                longest: end.next_multiple_of(8),
+            },
+        ))
+    }
+
+    /// Checks the length and the Adler-32 once all is inflated. It may give a warning.
+    pub fn verify(&self, expected: Expected, ending: Ending) -> Result<Option<&'static str>> {
+        if ending.len < expected.shortest {
+            return Err(zlib::too_short(ending.len, expected.shortest));
+        }
+        if ending.len > expected.longest {
+            return Err(zlib::too_long(expected.longest));
+        }
+        match ending.stored {
+            Some(stored) if stored == ending.computed => Ok(None),
+            Some(_) if ending.matches_without(&self.tag) => Ok(Some(
+                "its checksum leaves out the array's tag, as Math.NET's does; the data matches it",
+            )),
+            Some(stored) => Err(Error::corrupt(format!(
+                "the data fails its Adler-32 checksum: {stored:08x} is stored, but it sums to {:08x}",
+                ending.computed
+            ))),
+            None => Err(Error::corrupt(
+                "the Adler-32 checksum is missing, so the data cannot be verified; \
+                 to load it anyway, turn the check off (--no-checksum)",
+            )),
+        }
+    }
+}

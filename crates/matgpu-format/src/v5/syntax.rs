@@ -1,0 +1,184 @@
+//! The smallest structures of a Level 5 file, as nom parsers over bytes that are at hand.
+
+use matgpu_core::{ByteOrder, Dims, Error, Result, Scalar};
+use nom::bytes::complete::{tag, take};
+use nom::combinator::value;
+use nom::multi::fold_many0;
+use nom::number::{Endianness, complete as number};
+use nom::{Parser, branch::alt};
+
+pub(crate) const FILE_HEADER_LEN: usize = 128;
+pub(super) const TAG_LEN: u64 = 8;
+
+pub(super) const MI_INT32: u32 = 5;
+pub(super) const MI_UINT32: u32 = 6;
+pub(super) const MI_MATRIX: u32 = 14;
+pub(super) const MI_COMPRESSED: u32 = 15;
+pub(super) const MI_UTF8: u32 = 16;
+pub(super) const MI_UTF16: u32 = 17;
+pub(super) const MI_UTF32: u32 = 18;
+
+/// Runs a parser whose only way to fail is to run out of bytes.
+fn parse<'a, T>(
+    what: &str,
+    bytes: &'a [u8],
+    mut parser: impl Parser<&'a [u8], Output = T, Error = ()>,
+) -> Result<T> {
+    let parsed = parser.parse_complete(bytes).map(|(_, value)| value);
+    parsed.map_err(|_| Error::corrupt(format!("{} bytes are too few for {what}", bytes.len())))
+}
+
+fn endianness(order: ByteOrder) -> Endianness {
+    match order {
+        ByteOrder::Little => Endianness::Little,
+        ByteOrder::Big => Endianness::Big,
+    }
+}
+
+/// The first 128 bytes of a Level 5 file.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FileHeader {
+    pub(super) order: ByteOrder,
+    /// Zeros and spaces, which both mean none, match no element's offset.
+    pub(super) subsystem_offset: u64,
+}
+
+impl FileHeader {
+    /// `None` unless the version and byte-order mark are those of Level 5. The text varies by writer.
+    pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
+        let little = value(ByteOrder::Little, tag(&b"\x00\x01IM"[..]));
+        let big = value(ByteOrder::Big, tag(&b"\x01\x00MI"[..]));
+        let (_text, offset, order) =
+            parse("", bytes, (take(116_usize), take(8_usize), alt((little, big)))).ok()?;
+        Some(Self {
+            order,
+            subsystem_offset: parse("", offset, number::u64(endianness(order))).ok()?,
+        })
+    }
+}
+
+/// The type and place of one data element.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Tag {
+    pub data_type: u32,
+    /// Where the payload starts.
+    pub offset: u64,
+    pub len: u64,
+    /// Where the next element starts, after any padding.
+    pub next: u64,
+}
+
+impl Tag {
+    /// Parses the tag at `offset`, in the normal or the small-element form.
+    pub(super) fn parse(bytes: &[u8], order: ByteOrder, offset: u64) -> Result<Self> {
+        let word = || number::u32(endianness(order));
+        let (first, second) = parse("a tag", bytes, (word(), word()))?;
+        match u64::from(first >> 16) {
+            0 => {
+                let (offset, len) = (offset + TAG_LEN, u64::from(second));
+                Ok(Self { data_type: first, offset, len, next: offset + len.next_multiple_of(8) })
+            }
+            len @ 1..=4 => Ok(Self {
+                data_type: first & 0xffff,
+                offset: offset + 4,
+                len,
+                next: offset + TAG_LEN,
+            }),
+            len => Err(Error::corrupt(format!(
+                "a small data element claims {len} bytes, but holds at most 4"
+            ))),
+        }
+    }
+
+    pub(super) fn end(&self) -> u64 {
+        self.offset + self.len
+    }
+
+    /// The type of the numbers in the payload.
+    pub(super) fn scalar(&self) -> Result<Scalar> {
+        Ok(match self.data_type {
+            1 => Scalar::I8,
+            2 => Scalar::U8,
+            3 => Scalar::I16,
+            4 => Scalar::U16,
+            MI_INT32 => Scalar::I32,
+            MI_UINT32 => Scalar::U32,
+            7 => Scalar::F32,
+            9 => Scalar::F64,
+            12 => Scalar::I64,
+            13 => Scalar::U64,
+            other => {
+                return Err(Error::corrupt(format!(
+                    "numbers are expected, but the data has type {other}"
+                )));
+            }
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Class {
+    Cell,
+    Struct,
+    Object,
+    Char,
+    Sparse,
+    Numeric(Scalar),
+    Function,
+    /// A classdef, Java or COM object. It alone has no dimensions.
+    Opaque,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Flags {
+    pub class: Class,
+    pub complex: bool,
+    pub logical: bool,
+}
+
+impl Flags {
+    pub(super) fn parse(bytes: &[u8], order: ByteOrder) -> Result<Self> {
+        use Scalar::{F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+        let word = word(bytes, order)?;
+        let class = match word as u8 {
+            1 => Class::Cell,
+            2 => Class::Struct,
+            3 => Class::Object,
+            4 => Class::Char,
+            5 => Class::Sparse,
+            code @ 6..=15 => Class::Numeric(
+                [F64, F32, I8, U8, I16, U16, I32, U32, I64, U64][usize::from(code - 6)],
+            ),
+            16 => Class::Function,
+            17 => Class::Opaque,
+            other => return Err(Error::corrupt(format!("{other} is not an array class"))),
+        };
+        Ok(Self { class, complex: word & 0x800 != 0, logical: word & 0x200 != 0 })
+    }
+}
+
+pub(super) fn word(bytes: &[u8], order: ByteOrder) -> Result<u32> {
+    parse("a 32-bit number", bytes, number::u32(endianness(order)))
+}
+
+/// The extents of an array, at least two.
+pub(super) fn dimensions(bytes: &[u8], order: ByteOrder) -> Result<Dims> {
+    let extents = fold_many0(number::u32(endianness(order)), Dims::new, |mut shape, extent| {
+        shape.push(extent as usize);
+        shape
+    });
+    let mut shape = parse("dimensions", bytes, extents)?;
+    if let Some(&extent) = shape.iter().find(|&&extent| extent > i32::MAX as usize) {
+        return Err(Error::corrupt(format!("a dimension is {}, which is negative", extent as i32)));
+    }
+    if shape.is_empty() || !bytes.len().is_multiple_of(4) {
+        return Err(Error::corrupt(format!("{} bytes are not a list of dimensions", bytes.len())));
+    }
+    shape.resize(shape.len().max(2), 1);
+    Ok(shape)
+}
+
+/// A name, which ends at the first NUL if there is one.
+pub(super) fn name(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+}

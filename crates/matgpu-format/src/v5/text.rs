@@ -1,0 +1,119 @@
+//! Char arrays, which are delivered as UTF-16 units however they were stored.
+
+use matgpu_core::{ByteOrder, Dims, Encoding, Error, Result, Scalar, ShapeText, element_count};
+
+use super::cursor::{Cursor, Header, read_in_steps};
+use super::numbers::deliver;
+use super::syntax::{MI_UTF8, MI_UTF16, MI_UTF32, TAG_LEN, Tag};
+use crate::{Feed, Input, Kind, Node, Piece, Role, Stored};
+
+const SPACE: u16 = b' ' as u16;
+
+pub(super) fn describe(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -> Result<Node> {
+    let tag = data(feed.input(), cursor)?;
+    let mut shape = header.shape.clone();
+    if !feed.visitor().wants_data() {
+        return Ok(Node { shape, kind: Kind::Text { id: None } });
+    }
+    let count = element_count(&shape).ok_or_else(|| mismatch(&shape, 0))?;
+    let stored = match tag {
+        Some(tag) if tag.len > 0 && count > 0 => match fixed_width(tag, count)? {
+            Some(scalar) if tag.len / scalar.size() as u64 == count as u64 => {
+                let id = Some(feed.visitor().array(Role::Text, Scalar::U16.into(), &shape)?);
+                deliver(feed, id, &shape, Encoding::packed(scalar.into(), cursor.order), tag)?;
+                return Ok(Node { shape, kind: Kind::Text { id } });
+            }
+            Some(_) => return Err(mismatch(&shape, tag.len)),
+            None => Stored::Inline(transcode(feed.input(), tag, cursor.order, &mut shape)?),
+        },
+        _ => Stored::Repeated(SPACE.to_ne_bytes().to_vec()),
+    };
+    let id = feed.visitor().array(Role::Text, Scalar::U16.into(), &shape)?;
+    feed.visitor().piece(
+        id,
+        Piece::whole(&shape, Encoding::packed(Scalar::U16.into(), ByteOrder::NATIVE), stored),
+    )?;
+    Ok(Node { shape, kind: Kind::Text { id: Some(id) } })
+}
+
+pub(super) fn skip(input: &mut dyn Input, cursor: &mut Cursor) -> Result<()> {
+    data(input, cursor).map(drop)
+}
+
+/// Some writers leave the data element out of an empty char array.
+fn data(input: &mut dyn Input, cursor: &mut Cursor) -> Result<Option<Tag>> {
+    (cursor.remaining() >= TAG_LEN).then(|| cursor.element(input)).transpose()
+}
+
+fn mismatch(shape: &[usize], len: u64) -> Error {
+    Error::corrupt(format!("{len} bytes are not the text of a {} char array", ShapeText(shape)))
+}
+
+/// The type of each stored unit, unless the text needs transcoding.
+fn fixed_width(tag: Tag, count: usize) -> Result<Option<Scalar>> {
+    let scalar = match tag.data_type {
+        MI_UTF8 | MI_UTF32 => return Ok(None),
+        MI_UTF16 => Scalar::U16,
+        _ => tag.scalar()?,
+    };
+    // Old versions of Octave put one byte for each character under a 16-bit tag.
+    Ok(Some(if tag.len == count as u64 { Scalar::U8 } else { scalar }))
+}
+
+/// Turns UTF-8 or UTF-32 into native UTF-16. MATLAB's dimensions count UTF-16 units, SciPy's count
+/// code points and Octave's count bytes; for the last two, `shape` gets the width that MATLAB gives.
+fn transcode(
+    input: &mut dyn Input,
+    tag: Tag,
+    order: ByteOrder,
+    shape: &mut Dims,
+) -> Result<Vec<u8>> {
+    let count: usize = shape.iter().product();
+    if tag.len / 4 > count as u64 || tag.len < count as u64 {
+        return Err(mismatch(shape, tag.len));
+    }
+    let mut bytes = Vec::new();
+    read_in_steps(input, tag, 1, |step| bytes.extend_from_slice(step))?;
+    let text = if tag.data_type == MI_UTF32 {
+        let number = if order == ByteOrder::Big { u32::from_be_bytes } else { u32::from_le_bytes };
+        let points = bytes.as_chunks().0.iter().map(|&word| char::from_u32(number(word)));
+        points.map(|point| point.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+    } else {
+        String::from_utf8_lossy(&bytes)
+    };
+
+    let mut units: Vec<u16> = text.encode_utf16().collect();
+    if tag.data_type == MI_UTF8 && bytes.len() == count && !bytes.is_ascii() {
+        units = rebuild_rows(&bytes, shape, |row| String::from_utf8_lossy(&row).into_owned());
+    } else if units.len() != count {
+        let points: Vec<char> = text.chars().collect();
+        if points.len() != count {
+            return Err(mismatch(shape, tag.len));
+        }
+        units = rebuild_rows(&points, shape, String::from_iter);
+    }
+    Ok(units.into_iter().flat_map(u16::to_ne_bytes).collect())
+}
+
+/// Decodes each row alone, and pads the rows with spaces to the longest.
+fn rebuild_rows<T: Copy>(
+    items: &[T],
+    shape: &mut Dims,
+    decode: impl Fn(Vec<T>) -> String,
+) -> Vec<u16> {
+    let (height, width) = (shape[0], shape[1]);
+    let index = |row: usize, column: usize, width: usize| {
+        (row / height * width + column) * height + row % height
+    };
+    let row_text =
+        |row| decode((0..width).map(|column| items[index(row, column, width)]).collect());
+    let rows = 0..items.len() / width;
+    shape[1] = rows.clone().map(|row| row_text(row).encode_utf16().count()).max().unwrap_or(0);
+    let mut units = vec![SPACE; rows.len() * shape[1]];
+    for row in rows {
+        for (column, unit) in row_text(row).encode_utf16().enumerate() {
+            units[index(row, column, shape[1])] = unit;
+        }
+    }
+    units
+}
