@@ -1,0 +1,119 @@
+"""The data of the workloads. Each function makes about `size` bytes, in column-major order."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Variables = dict[str, Any]
+
+
+def noise(rng: Generator, size: int) -> Array:
+    """Gaussian doubles, which deflate hardly shrinks. The odd column length needs a pitch."""
+    rows = 5001
+    return rng.standard_normal((max(1, size // (8 * rows)), rows)).T
+
+
+def field(rng: Generator, size: int) -> Array:
+    """A smooth wave in 500x500 planes of singles."""
+    kx, ky, kz = rng.uniform(0.01, 0.05, 3).astype("f4")
+    side = np.arange(500, dtype="f4")
+    plane = np.sin(kx * side + ky * side[:, None])
+    depth = np.arange(max(1, size // plane.nbytes), dtype="f4")
+    volume: Array = plane * np.cos(kz * depth)[:, None, None]
+    return volume.T
+
+
+def image(rng: Generator, size: int) -> Array:
+    """1000x1000 camera frames of 12 bits: a pattern and noise in a disc, black around it."""
+    x = np.arange(-500, 500)
+    y = x[:, None]
+    stack = rng.integers(0, 64, (max(1, size // 2_000_000), 1000, 1000), dtype="u2")
+    stack += (2000 + 900 * np.sin(x / 90) * np.cos(y / 70)).astype("u2")
+    stack *= x * x + y * y < 480 * 480
+    return stack.T
+
+
+def kspace(rng: Generator, size: int) -> Array:
+    """Complex Gaussian singles."""
+    return rng.standard_normal((size // 8000, 2 * 1000), dtype="f4").view("c8").T
+
+
+def mask(rng: Generator, size: int) -> Array:
+    """One labelled rectangle in each 1000x1000 plane of zeros."""
+    labels = np.zeros((max(1, size // 1_000_000), 1000, 1000), "u1")
+    for plane, (top, left) in enumerate(rng.integers(0, 700, (len(labels), 2))):
+        labels[plane, top : top + 250, left : left + 290] = 1 + plane % 7
+    return labels.T
+
+
+def sensor(rng: Generator, size: int) -> Array:
+    """Drifting readings rounded to two decimals, so that whole doubles repeat."""
+    readings: Array = np.round(20 + np.cumsum(noise(rng, size).T, axis=1) / 10, 2)
+    return readings.T
+
+
+def random_bytes(rng: Generator, size: int) -> Array:
+    """Incompressible, so that the stream is all stored blocks."""
+    return rng.integers(0, 256, (size // 4096, 4096), dtype="u1").T
+
+
+def text(rng: Generator, size: int) -> Array:
+    """Bytes like prose: words of two to nine letters, a few of them very common."""
+    words = rng.integers(ord("a"), ord("z") + 1, (5000, 10), dtype="u1")
+    words[np.arange(10) >= rng.integers(2, 10, (5000, 1))] = 0
+    words[:, -1] = ord(" ")
+    padded = words[(5000 ** rng.random(size // 6)).astype("u2") - 1]
+    letters: Array = padded[padded != 0]
+    return letters[: len(letters) // 4096 * 4096].reshape(-1, 4096).T
+
+
+def struct(rng: Generator, size: int) -> Variables:
+    return {"note": "scan 7", "data": noise(rng, size), "rate": 250.0}
+
+
+def cells(rng: Generator, _size: int) -> Array:
+    """50,000 small matrices."""
+    row = np.empty((1, 50_000), object)
+    for index in np.ndindex(row.shape):
+        row[index] = rng.standard_normal((rng.integers(3, 30), 12))
+    return row
+
+
+def references(rng: Generator, _size: int) -> Array:
+    """200,000 cells of three numbers."""
+    return np.fromiter(rng.standard_normal((200_000, 1, 3)), object)[None]
+
+
+def sparse(rng: Generator, size: int) -> Any:
+    """Twenty values in each column, in a quarter of `size`."""
+    side = size // (4 * 20 * 12)
+    places = rng.integers(0, side, 20 * side), np.arange(side).repeat(20)
+    return scipy.sparse.csc_matrix((rng.standard_normal(20 * side), places), shape=(side, side))
+
+
+def sample(rng: Generator, _size: int, number: int) -> Variables:
+    """One file of a training set."""
+    return {"x": rng.standard_normal((128, 128, 3), dtype="f4"), "label": float(number % 10)}
+
+
+def leaves(variables: Variables, prefix: str = "") -> Iterator[tuple[str, Array]]:
+    """The arrays inside `variables`, named and shaped as `matgpu export` writes them."""
+    for name, value in variables.items():
+        path = prefix + name
+        if isinstance(value, dict):
+            yield from leaves(value, f"{path}.")
+        elif isinstance(value, str):
+            yield path, np.array([value])
+        elif scipy.sparse.issparse(value):
+            for part in ("data", "indices", "indptr", "shape"):
+                yield f"{path}/{part}", np.asarray(getattr(value, part))
+        elif (array := np.atleast_2d(value)).dtype == object:
+            items = enumerate(array.ravel(order="F"), 1)
+            yield from leaves({f"{{{number}}}": item for number, item in items}, path)
+        else:
+            yield path, array
