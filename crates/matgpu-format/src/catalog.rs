@@ -2,11 +2,11 @@
 
 use std::{collections::HashMap, fmt, sync::Arc};
 
-use matgpu_core::{Error, ErrorKind, Result};
+use matgpu_core::{Error, Result};
 
 use crate::visitor::Separate;
 use crate::zlib::StreamInput;
-use crate::{Limits, Node, Source, Stream, Visitor, v5};
+use crate::{Limits, Node, Source, Stream, Visitor, identify, v4, v5, v73};
 
 /// The format of a MAT-file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,8 +43,10 @@ pub struct Entry {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Location {
+    Level4(v4::Matrix),
     Matrix(v5::Matrix),
     Stream(Stream),
+    Hdf5(v73::Variable),
 }
 
 impl Entry {
@@ -64,6 +66,34 @@ pub(crate) struct Listing {
     /// Variables so damaged that they have no name.
     pub damage: Vec<Error>,
     pub warnings: Vec<String>,
+    /// The error that the reader gave for whatever lies past the end of a truncated file.
+    pub cut: Option<Error>,
+}
+
+impl Listing {
+    pub(crate) fn ignore_tail(&mut self, offset: u64, len: u64) {
+        self.warnings
+            .push(format!("ignored {len} stray bytes after the last variable, at byte {offset}"));
+    }
+
+    /// Adds to each report of a truncation the remedy, and what can be had without it.
+    fn name_survivors(&mut self) {
+        const MOST_NAMED: usize = 8;
+        let Some(cut) = self.cut.take() else { return };
+        let readable = || self.entries.iter().filter(|entry| entry.head.is_ok());
+        let named: Vec<_> = readable().take(MOST_NAMED).map(|entry| entry.name.as_str()).collect();
+        let survivors = match readable().count() - named.len() {
+            _ if named.is_empty() => "no variable is still readable".to_owned(),
+            0 => format!("still readable: {}", named.join(", ")),
+            more => format!("still readable: {} and {more} more", named.join(", ")),
+        };
+        let full = Error::corrupt(format!("{}; fetch it again ({survivors})", cut.message()));
+        let heads = self.entries.iter_mut().filter_map(|entry| entry.head.as_mut().err());
+        for error in heads.chain(&mut self.damage).filter(|error| error.message() == cut.message())
+        {
+            *error = full.clone();
+        }
+    }
 }
 
 /// The variables of a file, found by reading no more than their headers.
@@ -78,12 +108,8 @@ pub struct Catalog {
 impl Catalog {
     /// Lists a file of any version.
     pub fn open(source: Arc<dyn Source>, limits: Limits) -> Result<Self> {
-        let mut start = vec![0; source.size().min(v5::FILE_HEADER_LEN as u64) as usize];
-        source.read_at(0, &mut start)?;
-        let Some(header) = v5::FileHeader::parse(&start) else {
-            return Err(Error::new(ErrorKind::NotMat, "it has no MAT-file header"));
-        };
-        let (version, mut listing) = (Version::V5, v5::list(&*source, header, limits)?);
+        let (version, mut listing) = list(&*source, limits)?;
+        listing.name_survivors();
 
         // Appending can repeat a name. The last one wins.
         let mut by_name = positions(&listing.entries);
@@ -134,6 +160,8 @@ impl Catalog {
     pub fn walk(&self, entry: &Entry, visitor: &mut dyn Visitor) -> Result<Node> {
         entry.head.as_ref().map_err(Error::clone)?;
         match &entry.location {
+            Location::Level4(matrix) => matrix.walk(self.source(), visitor),
+            Location::Hdf5(variable) => variable.walk(self.source(), self.limits, visitor),
             Location::Matrix(matrix) => matrix.walk(self.source(), self.limits, visitor),
             Location::Stream(stream) => {
                 let input = &mut StreamInput::new(self.source(), stream.offset, stream.len)?;
@@ -141,6 +169,21 @@ impl Catalog {
             }
         }
     }
+}
+
+/// Only the content decides the version, never the file's name.
+fn list(source: &dyn Source, limits: Limits) -> Result<(Version, Listing)> {
+    let mut start = vec![0; source.size().min(v5::FILE_HEADER_LEN as u64) as usize];
+    source.read_at(0, &mut start)?;
+    if let Some(header) = v5::FileHeader::parse(&start) {
+        return Ok((Version::V5, v5::list(source, header, limits)?));
+    }
+    // No signature that `identify` knows is a sound Level 4 header, so the order hides none.
+    if let Some(listing) = v4::list(source)? {
+        return Ok((Version::V4, listing));
+    }
+    let listing = v73::list(source, limits)?.ok_or_else(|| identify::explain(source))?;
+    Ok((Version::V73, listing))
 }
 
 fn positions(entries: &[Entry]) -> HashMap<String, usize> {

@@ -9,11 +9,15 @@
 
 mod catalog;
 pub mod filters;
+mod identify;
 mod limits;
 mod node;
+mod number;
 mod piece;
 mod source;
+mod v4;
 mod v5;
+mod v73;
 mod visitor;
 pub mod zlib;
 

@@ -44,15 +44,13 @@ pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> R
         let Some(tag) = lister.variable_tag(offset)? else {
             match lister.unknown_element(offset)? {
                 Some((error, next)) => {
+                    listing.cut = check_range(source.size(), offset, TAG_LEN).err();
                     listing.damage.push(error.at(offset));
                     offset = next;
                     continue;
                 }
                 None => {
-                    let stray = source.size() - offset;
-                    listing.warnings.push(format!(
-                        "ignored {stray} stray bytes after the last variable, at byte {offset}"
-                    ));
+                    listing.ignore_tail(offset, source.size() - offset);
                     break;
                 }
             }
@@ -62,8 +60,8 @@ pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> R
             MI_COMPRESSED => lister.compressed(tag),
             _ => lister.uncompressed(tag, &mut next),
         };
-        let cut = check_range(source.size(), offset, tag.end() - offset);
-        let explain = |error| cut.clone().err().unwrap_or(error).at(offset);
+        listing.cut = check_range(source.size(), offset, tag.end() - offset).err();
+        let explain = |error| listing.cut.clone().unwrap_or(error).at(offset);
         match found {
             Ok((array, _, head)) if offset == header.subsystem_offset || is_subsystem(&array) => {
                 listing.damage.extend(head.err().map(explain));

@@ -1,0 +1,95 @@
+//! v7.3 files, which are HDF5 with MATLAB's conventions on top, and plain HDF5 files.
+//!
+//! [`hdf5`] finds objects and where their bytes lie, [`walk`] reads them as MATLAB values, and
+//! [`pieces`] hands the storage of each array to the visitor.
+
+mod arrays;
+mod attributes;
+mod elements;
+mod hdf5;
+mod pieces;
+mod walk;
+
+use matgpu_core::{Error, Result};
+
+use self::hdf5::{Disk, Link, Object, Superblock, Target};
+use self::walk::Walk;
+use crate::catalog::{Entry, Listing, Location};
+use crate::source::check_range;
+use crate::visitor::TopOnly;
+use crate::{Limits, Node, Source, Visitor, identify};
+
+/// The groups in which MATLAB keeps the contents of cells and the state of objects.
+const HIDDEN: [&str; 2] = ["#refs#", "#subsystem#"];
+
+/// Where a variable is. Walks share nothing, so any number can run at once.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Variable {
+    superblock: Superblock,
+    target: Target,
+}
+
+impl Variable {
+    pub(crate) fn walk(
+        &self,
+        source: &dyn Source,
+        limits: Limits,
+        visitor: &mut dyn Visitor,
+    ) -> Result<Node> {
+        Walk::new(&Disk::new(source, &self.superblock), limits, visitor).describe(self.target)
+    }
+}
+
+/// `None` if the file is not HDF5.
+pub(crate) fn list(source: &dyn Source, limits: Limits) -> Result<Option<Listing>> {
+    let Some(base) = Superblock::find(source)? else { return Ok(None) };
+    let superblock = Superblock::read(source, base).map_err(|fault| Error::from(fault).at(base))?;
+    let disk = &Disk::new(source, &superblock);
+    let cut = check_range(source.size(), 0, superblock.file_size).err();
+    let explain = |error: Error| cut.clone().unwrap_or(error);
+
+    let links = Object::read(disk, superblock.root).and_then(|root| root.links(disk));
+    let mut links =
+        links.map_err(|fault| explain(Error::from(fault).at(disk.offset(superblock.root))))?;
+    links.retain(|link| !HIDDEN.contains(&link.name.as_str()));
+    if base == 0 && links.first().is_some_and(|link| is_from_octave(disk, link)) {
+        return Err(identify::octave("HDF5"));
+    }
+
+    let entry = |Link { name, target }| {
+        let mut head = Walk::new(disk, limits, &mut TopOnly).describe(target);
+        if cut.is_some() {
+            // Headers and data lie anywhere, so only a walk shows what the cut has spared.
+            head = Walk::new(disk, limits, &mut Everything)
+                .describe(target)
+                .and(head)
+                .map_err(explain);
+        }
+        let offset = match target {
+            Target::Object(address) => disk.offset(address),
+            Target::Path => base,
+        };
+        Entry { name, head, offset, location: Location::Hdf5(Variable { superblock, target }) }
+    };
+    let entries: Vec<_> = links.into_iter().map(entry).collect();
+    let is_reported = entries.iter().any(|entry| entry.head.is_err());
+    let damage = cut.iter().filter(|_| !is_reported).cloned().collect();
+    Ok(Some(Listing { entries, damage, cut, ..Listing::default() }))
+}
+
+fn is_from_octave(disk: &Disk, link: &Link) -> bool {
+    let Target::Object(address) = link.target else { return false };
+    let mut is_marked = false;
+    let search = Object::read(disk, address)
+        .and_then(|object| object.attributes(disk, "OCTAVE_NEW_FORMAT", |_| is_marked = true));
+    search.is_ok() && is_marked
+}
+
+/// Has every piece located, and keeps none.
+struct Everything;
+
+impl Visitor for Everything {
+    fn wants_data(&self) -> bool {
+        true
+    }
+}

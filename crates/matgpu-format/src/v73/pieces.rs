@@ -1,0 +1,136 @@
+//! Turns the storage of a dataset into [`Piece`]s.
+
+use std::ops::Range;
+
+use matgpu_core::{Dims, Encoding, Error, Result};
+
+use super::hdf5::{Chunk, Chunking, Dataset, Disk, Layout};
+use crate::zlib::LARGEST_RATIO;
+use crate::{Filter, Filters, Piece, Stored};
+
+impl Dataset {
+    /// Fails if the data needs a filter that we lack.
+    pub(super) fn check_filters(&self) -> Result<()> {
+        match &self.layout {
+            Layout::Chunked(chunking) => chunking.filters(self.element_size).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// Emits, in storage order, pieces that cover `bounds`, or else the whole array.
+    pub(super) fn pieces(
+        &self,
+        disk: &Disk,
+        encoding: Encoding,
+        bounds: Option<Vec<Range<usize>>>,
+        emit: &mut dyn FnMut(Piece) -> Result<()>,
+    ) -> Result<()> {
+        let shape = &self.shape[..];
+        let stored = match &self.layout {
+            _ if shape.contains(&0) => return Ok(()),
+            Layout::Compact(bytes) => Stored::Inline(bytes.clone()),
+            Layout::Contiguous { offset } => Stored::Plain { offset: *offset },
+            Layout::Unallocated { fill } => Stored::Repeated(fill.clone()),
+            Layout::Chunked(chunking) => {
+                let bounds = bounds.unwrap_or_else(|| shape.iter().map(|&size| 0..size).collect());
+                if bounds.iter().zip(shape).any(|(range, &size)| range.start >= range.end.min(size))
+                {
+                    return Ok(());
+                }
+                let align = |((range, &step), &size): ((Range<usize>, &usize), &usize)| {
+                    range.start - range.start % step..range.end.min(size)
+                };
+                let wanted: Vec<_> =
+                    bounds.into_iter().zip(&chunking.extent).zip(shape).map(align).collect();
+                let filters = chunking.filters(self.element_size)?;
+                let chunks = chunking.chunks(disk, self.element_size, &wanted)?;
+                let mut grid = Grid { disk, shape, chunking, encoding, filters, wanted, emit };
+                return grid.cover(&chunks, shape.len() - 1);
+            }
+        };
+        emit(Piece::whole(shape, encoding, stored))
+    }
+}
+
+/// The wanted part of a chunked array.
+struct Grid<'a> {
+    disk: &'a Disk<'a>,
+    shape: &'a [usize],
+    chunking: &'a Chunking,
+    encoding: Encoding,
+    filters: Filters,
+    /// Narrowed to one layer of chunks on each axis above the one being covered.
+    wanted: Vec<Range<usize>>,
+    emit: &'a mut dyn FnMut(Piece) -> Result<()>,
+}
+
+impl Grid<'_> {
+    /// Goes along `axis` layer by layer. A run of layers without chunks becomes a single box, so
+    /// the work follows the number of chunks written and not the size of the grid.
+    fn cover(&mut self, chunks: &[Chunk], axis: usize) -> Result<()> {
+        let whole = self.wanted[axis].clone();
+        let mut covered = whole.start;
+        for layer in chunks.chunk_by(|a, b| a.origin[axis] == b.origin[axis]) {
+            let start = layer[0].origin[axis];
+            self.fill(axis, covered..start)?;
+            covered = (start + self.chunking.extent[axis]).min(whole.end);
+            if axis == 0 {
+                let piece = self.piece(&layer[0])?;
+                (self.emit)(piece)?;
+            } else {
+                self.wanted[axis] = start..covered;
+                self.cover(layer, axis - 1)?;
+            }
+        }
+        self.fill(axis, covered..whole.end)?;
+        self.wanted[axis] = whole;
+        Ok(())
+    }
+
+    fn fill(&mut self, axis: usize, gap: Range<usize>) -> Result<()> {
+        if gap.is_empty() {
+            return Ok(());
+        }
+        self.wanted[axis] = gap;
+        (self.emit)(Piece {
+            origin: self.wanted.iter().map(|range| range.start).collect(),
+            extent: self.wanted.iter().map(Range::len).collect(),
+            encoding: self.encoding,
+            stored: Stored::Repeated(self.chunking.fill.clone()),
+        })
+    }
+
+    fn piece(&self, chunk: &Chunk) -> Result<Piece> {
+        let extent: &Dims = &self.chunking.extent;
+        let overhangs =
+            || (0..extent.len()).any(|axis| chunk.origin[axis] + extent[axis] > self.shape[axis]);
+        let is_plain_edge = self.chunking.has_plain_edges && overhangs();
+        let applied =
+            |&(index, _): &(usize, &Filter)| !is_plain_edge && chunk.filter_mask >> index & 1 == 0;
+        let filters: Filters =
+            self.filters.iter().enumerate().filter(applied).map(|(_, &filter)| filter).collect();
+
+        let needed = (extent.iter().product::<usize>() * self.encoding.stride) as u64;
+        let len = if chunk.len == 0 && self.filters.is_empty() { needed } else { chunk.len };
+        let offset = self.disk.locate(chunk.address, len)?;
+        let is_possible = match filters[..] {
+            [] => needed == len,
+            _ if filters.contains(&Filter::Deflate) => needed / LARGEST_RATIO < len,
+            _ => needed <= len,
+        };
+        if !is_possible {
+            let message = format!("a chunk of {needed} bytes cannot be stored in {len}");
+            return Err(Error::corrupt(message).at(offset));
+        }
+        let stored = match filters.is_empty() {
+            true => Stored::Plain { offset },
+            false => Stored::Filtered { offset, len: len as usize, filters },
+        };
+        Ok(Piece {
+            origin: chunk.origin.clone(),
+            extent: extent.clone(),
+            encoding: self.encoding,
+            stored,
+        })
+    }
+}

@@ -1,0 +1,291 @@
+//! Walks one variable's tree, following links and references only into what the visitor enters.
+
+use std::collections::{HashMap, HashSet};
+
+use matgpu_core::{Dims, Error, ErrorKind, Result};
+
+use super::arrays::{Arrays, check_empty};
+use super::attributes::{Attributes, Class};
+use super::elements::Elements;
+use super::hdf5::{AttributeValue, Dataset, Datatype, Disk, Object, Target};
+use crate::{Allowance, Container, Fields, Kind, Limits, Node, Visitor};
+
+/// How many children a walk may meet in containers that it has been through before. MATLAB shares
+/// none, and shared containers can double the work at every level.
+const MOST_REVISITS: usize = 1 << 19;
+
+pub(super) struct Walk<'a> {
+    arrays: Arrays<'a>,
+    allowance: Allowance,
+    /// The containers that lead to the current value, and all that were ever opened.
+    ancestors: Vec<u64>,
+    opened: HashSet<u64>,
+    revisits: usize,
+    /// Nearly every `[]` of a file is one object.
+    known_empty: Option<u64>,
+    /// Cells of structs repeat one list of names thousands of times.
+    known_fields: HashMap<(Option<String>, Vec<String>), Fields>,
+}
+
+/// Where the children of a container are.
+enum Children {
+    /// The members of a group, in the order of the fields.
+    Links(Vec<Target>),
+    /// The references of a cell array, or those of each field of a struct array.
+    References(Vec<Elements>),
+}
+
+impl<'a> Walk<'a> {
+    pub(super) fn new(disk: &'a Disk, limits: Limits, visitor: &'a mut dyn Visitor) -> Self {
+        Self {
+            arrays: Arrays { disk, visitor },
+            allowance: Allowance::new(limits),
+            ancestors: Vec::new(),
+            opened: HashSet::new(),
+            revisits: 0,
+            known_empty: None,
+            known_fields: HashMap::new(),
+        }
+    }
+
+    pub(super) fn describe(&mut self, target: Target) -> Result<Node> {
+        let Target::Object(address) = target else { return Ok(opaque("HDF5 link", &[])) };
+        let node =
+            self.object(address).map_err(|error| error.at(self.arrays.disk.offset(address)))?;
+        if node.is_empty_double() {
+            self.known_empty = Some(address);
+        }
+        Ok(node)
+    }
+
+    fn object(&mut self, address: u64) -> Result<Node> {
+        let disk = self.arrays.disk;
+        let object = Object::read(disk, address)?;
+        let Attributes { class, is_empty, sparse_rows, fields } = Attributes::read(disk, &object)?;
+        let scalar = if let Class::Numeric(scalar) = class { Some(scalar) } else { None };
+        match (class, sparse_rows) {
+            (Class::Opaque(class), _) if class == "function_handle" => Ok(opaque(&class, &[1, 1])),
+            (Class::Opaque(class), _) => Ok(opaque(&class, &[])),
+            (class, _) if object.is_dataset() => {
+                let dataset = object.dataset(disk)?;
+                match is_empty {
+                    true => self.empty(dataset, class, fields),
+                    false => self.dataset(address, dataset, class),
+                }
+            }
+            _ if !object.is_group() => match object.is_named_type() {
+                true => Ok(opaque("HDF5 named type", &[])),
+                false => Err(Error::corrupt("an HDF5 object is neither a group nor a dataset")),
+            },
+            (_, Some(rows)) => self.arrays.sparse(&object, scalar, rows),
+            (Class::Struct(class), _) => self.group(&object, class, fields, true),
+            (Class::Absent, _) => self.group(&object, None, fields, false),
+            _ => Err(Error::corrupt("an array is stored as an HDF5 group")),
+        }
+    }
+
+    fn dataset(&mut self, address: u64, dataset: Dataset, class: Class) -> Result<Node> {
+        match (class, dataset.datatype) {
+            (Class::Absent, Datatype::Number(encoding)) => {
+                self.arrays.dense(dataset, None, encoding)
+            }
+            (Class::Numeric(class), Datatype::Number(encoding)) => {
+                self.arrays.dense(dataset, Some(class), encoding)
+            }
+            (Class::Char, Datatype::Number(_)) => self.arrays.text(dataset),
+            (Class::Cell, Datatype::Reference) => {
+                let shape = dataset.shape.clone();
+                let references = vec![Elements::new(self.arrays.disk, dataset)?];
+                self.container(address, shape, None, Children::References(references))
+            }
+            (_, datatype) => Ok(opaque(datatype.name(), &dataset.shape)),
+        }
+    }
+
+    fn empty(
+        &mut self,
+        dataset: Dataset,
+        class: Class,
+        names: Option<AttributeValue>,
+    ) -> Result<Node> {
+        let shape = self.arrays.empty_shape(dataset)?;
+        let fields = match class {
+            Class::Numeric(scalar) => return self.arrays.empty(shape, Some(scalar)),
+            Class::Char => return self.arrays.empty(shape, None),
+            Class::Struct(class) => {
+                let names = self.field_names(names)?;
+                Some(self.fields(class, names)?)
+            }
+            Class::Cell => None,
+            _ => return Err(Error::corrupt("an empty array has no class")),
+        };
+        // A struct without fields has this form whatever its shape.
+        if fields.as_ref().is_none_or(|fields| !fields.names().is_empty()) {
+            check_empty(&shape)?;
+        }
+        Ok(Node { shape, kind: Kind::Container { fields, children: Vec::new() } })
+    }
+
+    fn group(
+        &mut self,
+        group: &Object,
+        class: Option<String>,
+        names: Option<AttributeValue>,
+        may_be_array: bool,
+    ) -> Result<Node> {
+        let (mut names, links) = (self.field_names(names)?, group.links(self.arrays.disk)?);
+        let mut positions: HashMap<_, _> =
+            links.iter().map(|link| (&link.name, (link.target, false))).collect();
+        let mut targets = Vec::with_capacity(links.len());
+        // A member deleted through HDF5 stays in the list, and one added that way is not in it.
+        names.retain(|name| {
+            let Some((target, is_listed)) = positions.get_mut(name) else { return false };
+            *is_listed = true;
+            targets.push(*target);
+            true
+        });
+        for link in links.iter().filter(|link| !positions[&link.name].1) {
+            names.push(link.name.clone());
+            targets.push(link.target);
+        }
+
+        let columns = if may_be_array { self.struct_array(&targets)? } else { Vec::new() };
+        let (shape, children) = match columns.first() {
+            Some(first) => (first.dataset.shape.clone(), Children::References(columns)),
+            None => (Dims::from_slice(&[1, 1]), Children::Links(targets)),
+        };
+        let fields = self.fields(class, names)?;
+        self.container(group.address, shape, Some(fields), children)
+    }
+
+    /// The references of each field if these are the members of a struct array, else nothing.
+    fn struct_array(&self, members: &[Target]) -> Result<Vec<Elements>> {
+        let disk = self.arrays.disk;
+        let mut columns: Vec<Elements> = Vec::new();
+        for &member in members {
+            let shape = columns.first().map(|first| &first.dataset.shape);
+            match (classless_references(disk, member)?, shape) {
+                (None, None) => break,
+                (Some(dataset), _) if shape.is_none_or(|shape| *shape == dataset.shape) => {
+                    columns.push(Elements::new(disk, dataset)?);
+                }
+                _ => return Err(Error::corrupt("the fields of a struct array differ in shape")),
+            }
+        }
+        Ok(columns)
+    }
+
+    fn field_names(&self, listed: Option<AttributeValue>) -> Result<Vec<String>> {
+        let disk = self.arrays.disk;
+        match listed {
+            Some(AttributeValue::Sequences(ids)) => Ok(disk.strings(&ids)?),
+            // A list too long for an attribute is a dataset.
+            Some(AttributeValue::Reference(address)) => {
+                let dataset = Object::read(disk, address)?.dataset(disk)?;
+                if dataset.datatype != Datatype::Sequence {
+                    return Err(Error::corrupt("the list of field names does not hold text"));
+                }
+                let count = dataset.count();
+                disk.charge(count.saturating_mul(size_of::<String>()))?;
+                let (mut elements, mut names) = (Elements::new(disk, dataset)?, Vec::new());
+                for index in 0..count {
+                    names.extend(disk.strings(elements.get(disk, index)?)?);
+                }
+                Ok(names)
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    fn fields(&mut self, class: Option<String>, names: Vec<String>) -> Result<Fields> {
+        let key = (class, names);
+        if let Some(fields) = self.known_fields.get(&key) {
+            return Ok(fields.clone());
+        }
+        self.allowance.keep(key.1.len())?;
+        let fields = Fields::new(key.0.as_deref(), key.1.clone());
+        self.known_fields.insert(key, fields.clone());
+        Ok(fields)
+    }
+
+    fn container(
+        &mut self,
+        address: u64,
+        shape: Dims,
+        fields: Option<Fields>,
+        mut places: Children,
+    ) -> Result<Node> {
+        let container = Container { shape: &shape, fields: fields.as_ref() };
+        let count = container.child_count();
+        self.open(address, count)?;
+        let mut children = Vec::new();
+        for index in 0..count {
+            if self.arrays.visitor.is_finished() {
+                break;
+            }
+            if !self.arrays.visitor.enter(container, index) {
+                continue;
+            }
+            let child = self
+                .child(&mut places, index)
+                .map_err(|error| error.within(&container.step(index)))?;
+            self.arrays.visitor.leave();
+            if let Some(node) = child {
+                self.allowance.keep(1)?;
+                children.push((index, node));
+            }
+        }
+        self.ancestors.pop();
+        Ok(Node { shape, kind: Kind::Container { fields, children } })
+    }
+
+    fn open(&mut self, address: u64, children: usize) -> Result<()> {
+        self.allowance.open(self.ancestors.len(), children)?;
+        if !self.opened.insert(address) {
+            if self.ancestors.contains(&address) {
+                return Err(Error::corrupt("its references form a cycle: it contains itself"));
+            }
+            self.revisits = self.revisits.saturating_add(children);
+            if self.revisits > MOST_REVISITS {
+                let message = format!(
+                    "its cells and structs are shared so often that they repeat more than the limit of {MOST_REVISITS} values"
+                );
+                return Err(Error::new(ErrorKind::Limit, message));
+            }
+        }
+        self.ancestors.push(address);
+        Ok(())
+    }
+
+    /// `None` for `[]`.
+    fn child(&mut self, places: &mut Children, index: usize) -> Result<Option<Node>> {
+        let target = match places {
+            Children::Links(targets) => targets[index],
+            Children::References(columns) => {
+                let (element, field) = (index / columns.len(), index % columns.len());
+                match columns[field].address(self.arrays.disk, element)? {
+                    // A null reference is an element that was never assigned.
+                    address if address == 0 || Some(address) == self.known_empty => {
+                        return Ok(None);
+                    }
+                    address => Target::Object(address),
+                }
+            }
+        };
+        Ok(Some(self.describe(target)?).filter(|node| !node.is_empty_double()))
+    }
+}
+
+/// A field of a struct array. In a 1x1 struct the same dataset would have the class `cell`.
+fn classless_references(disk: &Disk, member: Target) -> Result<Option<Dataset>> {
+    let Target::Object(address) = member else { return Ok(None) };
+    let object = Object::read(disk, address)?;
+    if !object.is_dataset() || !matches!(Attributes::read(disk, &object)?.class, Class::Absent) {
+        return Ok(None);
+    }
+    Ok(Some(object.dataset(disk)?).filter(|dataset| dataset.datatype == Datatype::Reference))
+}
+
+fn opaque(class: &str, shape: &[usize]) -> Node {
+    Node { shape: Dims::from_slice(shape), kind: Kind::Opaque { class: class.to_owned() } }
+}
