@@ -1,16 +1,36 @@
 //! The vocabulary that the matgpu crates share. It knows neither MAT-files nor CUDA.
+//!
+//! Every move of elements, whether it widens, casts, swaps bytes, interleaves, transposes, slices
+//! or pads, is planned as [`StridedCopy`]s from an [`Encoding`] to a [`Layout`]. Plans are plain
+//! data: [`place`] runs them on the host, and kernels run the same ones on the GPU.
 
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("matgpu needs a 64-bit target");
+
+mod batch;
+mod convert;
+mod copy;
 mod element;
 mod encoding;
 mod error;
+mod layout;
+mod place;
 mod text;
+pub mod threads;
+mod view;
 
+pub use batch::{Batch, Target};
+pub use convert::Conversion;
+pub use copy::{Axis, StridedCopy};
 pub use element::{ByteOrder, Element, ElementType, Scalar};
 pub use encoding::Encoding;
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
+pub use layout::{Arrangement, Layout, Order, Packing, PitchRules};
 pub use num_complex::Complex;
+pub use place::place;
 pub use text::{ByteSize, Printable, ShapeText};
+pub use view::{Span, StoredBox, View};
 
 /// One number for each axis of an array.
 pub type Dims = smallvec::SmallVec<[usize; 4]>;

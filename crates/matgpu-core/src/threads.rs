@@ -1,0 +1,85 @@
+//! Shares work among threads that live only for one call, so that a `fork` finds no pool to lose.
+
+use std::num::NonZero;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::{thread, time::Duration};
+
+use crate::Result;
+
+/// The number of cores that this process may use.
+pub fn available() -> usize {
+    // Asking reads several files, which would double the time of a small load.
+    static CORES: AtomicUsize = AtomicUsize::new(0);
+    if CORES.load(Ordering::Relaxed) == 0 {
+        CORES.store(thread::available_parallelism().map_or(1, NonZero::get), Ordering::Relaxed);
+    }
+    CORES.load(Ordering::Relaxed)
+}
+
+/// Hands out each of the numbers `0..len` once.
+#[derive(Debug)]
+pub struct Queue {
+    next: AtomicUsize,
+    len: usize,
+}
+
+impl Queue {
+    /// Hands out no more.
+    pub fn close(&self) {
+        self.next.store(self.len, Ordering::Relaxed);
+    }
+
+    fn is_drained(&self) -> bool {
+        self.next.load(Ordering::Relaxed) >= self.len
+    }
+}
+
+impl Iterator for &Queue {
+    type Item = usize;
+
+    fn next(&mut self) -> Option<usize> {
+        Some(self.next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < self.len)
+    }
+}
+
+/// Runs `work` on up to `threads` threads, the caller's among them, to drain a queue of `len`
+/// numbers. An error closes the queue. While the caller only waits, it calls `idle` now and then.
+pub fn drain<T: Send>(
+    threads: usize,
+    len: usize,
+    idle: impl Fn(),
+    work: impl Fn(&Queue) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let queue = Queue { next: AtomicUsize::new(0), len };
+    let work = || work(&queue).inspect_err(|_| queue.close());
+    if threads.min(len) <= 1 {
+        return Ok(vec![work()?]);
+    }
+    thread::scope(|scope| {
+        let (sender, receiver) = mpsc::channel();
+        for _ in (1..threads.min(len)).take_while(|_| !queue.is_drained()) {
+            let sender = sender.clone();
+            // If the system has no more threads, those that exist do the work.
+            let _ = thread::Builder::new().spawn_scoped(scope, move || sender.send(work()));
+        }
+        drop(sender);
+        let mut results = vec![work()];
+        loop {
+            match receiver.recv_timeout(Duration::from_millis(50)) {
+                Ok(result) => results.push(result),
+                Err(RecvTimeoutError::Timeout) => idle(),
+                Err(RecvTimeoutError::Disconnected) => return results.into_iter().collect(),
+            }
+        }
+    })
+}
+
+/// Calls `work` with each of the numbers `0..len`, on up to `threads` threads.
+pub fn for_each(
+    threads: usize,
+    len: usize,
+    work: impl Fn(usize) -> Result<()> + Sync,
+) -> Result<()> {
+    drain(threads, len, || (), |mut queue| queue.try_for_each(&work)).map(drop)
+}

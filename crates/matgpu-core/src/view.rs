@@ -1,0 +1,200 @@
+//! Which elements of an array are wanted, and the copies that take them from a stored box.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use crate::{Axis, Conversion, Dims, Encoding, Layout, Scalar, StridedCopy};
+
+/// Evenly spaced indices along one axis, 0-based.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// The lowest index.
+    pub start: usize,
+    /// The distance between indices, at least 1.
+    pub step: usize,
+    /// The number of indices.
+    pub count: usize,
+    /// Whether they are delivered from the highest down.
+    pub reversed: bool,
+}
+
+impl Span {
+    /// Every index of an axis.
+    pub fn all(extent: usize) -> Self {
+        Self { start: 0, step: 1, count: extent, reversed: false }
+    }
+
+    /// The lowest index up to just past the highest.
+    pub fn bounds(&self) -> Range<usize> {
+        self.start..self.start + (self.count * self.step).saturating_sub(self.step - 1)
+    }
+
+    /// Where `index` is delivered, if it is in the span.
+    pub fn position(&self, index: usize) -> Option<usize> {
+        let hits = self.within(index..index + 1);
+        (!hits.is_empty()).then(|| self.delivered(hits.start))
+    }
+
+    /// Which of its indices, counted from the lowest, lie in `range`.
+    fn within(&self, range: Range<usize>) -> Range<usize> {
+        let before =
+            |index: usize| index.saturating_sub(self.start).div_ceil(self.step).min(self.count);
+        before(range.start)..before(range.end)
+    }
+
+    fn delivered(&self, nth: usize) -> usize {
+        if self.reversed { self.count - 1 - nth } else { nth }
+    }
+}
+
+/// A box of an array as it is stored: column-major, from offset 0.
+#[derive(Clone, Copy, Debug)]
+pub struct StoredBox<'a> {
+    /// The index of its first element.
+    pub origin: &'a [usize],
+    /// Its extent, which may overhang the array.
+    pub extent: &'a [usize],
+    /// How each element is written. With a stride of 0, one element stands for all.
+    pub encoding: Encoding,
+}
+
+/// The wanted elements of an array, and where in a destination they go.
+///
+/// As in MATLAB, the last span runs through all the remaining dimensions as if they were one.
+#[derive(Clone, Debug)]
+pub struct View {
+    shape: Dims,
+    class: Scalar,
+    to: Scalar,
+    imaginary_offset: usize,
+    /// Each span, with the stride of its positions in the destination.
+    spans: SmallVec<[(Span, usize); 4]>,
+}
+
+impl View {
+    /// `spans` of an array of this class and shape, delivered in `to`. Leaving out the dimensions
+    /// of 1, the shape of `to` must be the spans' counts.
+    pub fn new(class: Scalar, shape: &[usize], spans: &[Span], to: &Layout) -> Self {
+        let mut long = to.shape().iter().zip(to.strides()).filter(|&(&extent, _)| extent != 1);
+        let mut stride = |span: &Span| match span.count {
+            1 => 0,
+            count => {
+                *long.next().filter(|&(&extent, _)| extent == count).expect("the shapes agree").1
+            }
+        };
+        let spans = spans.iter().map(|span| (*span, stride(span))).take(shape.len()).collect();
+        let shape =
+            if to.is_empty() { Dims::from_elem(0, shape.len()) } else { Dims::from_slice(shape) };
+        Self {
+            shape,
+            class,
+            to: to.element().scalar,
+            imaginary_offset: to.imaginary_offset(),
+            spans,
+        }
+    }
+
+    /// For each dimension of the array, a range that holds every wanted index.
+    pub fn bounds(&self) -> Vec<Range<usize>> {
+        let mut bounds: Vec<_> = self.spans.iter().map(|(span, _)| span.bounds()).collect();
+        let mut merged = bounds.pop().expect("there is a span");
+        for &extent in &self.shape[bounds.len()..] {
+            if merged.is_empty() || extent == 0 {
+                bounds.push(0..0);
+                continue;
+            }
+            let (first, last) = (merged.start, merged.end - 1);
+            merged = first / extent..last / extent + 1;
+            bounds.push(if merged.len() == 1 {
+                first % extent..last % extent + 1
+            } else {
+                0..extent
+            });
+        }
+        bounds
+    }
+
+    /// Gives the copies that move the wanted elements of `stored` to their places.
+    pub fn for_each_copy(&self, stored: StoredBox, take: &mut impl FnMut(StridedCopy)) {
+        let last = self.spans.len() - 1;
+        let present = |axis: usize| {
+            stored.extent[axis].min(self.shape[axis].saturating_sub(stored.origin[axis]))
+        };
+        if (0..self.shape.len()).any(|axis| present(axis) == 0) {
+            return;
+        }
+        let mut strides = Dims::from_elem(stored.encoding.stride, self.shape.len());
+        let mut weights = Dims::from_elem(1, self.shape.len());
+        for axis in 1..self.shape.len() {
+            strides[axis] = strides[axis - 1] * stored.extent[axis - 1];
+            weights[axis] = if axis > last { weights[axis - 1] * self.shape[axis - 1] } else { 1 };
+        }
+
+        // The box is contiguous in the last span's merged index for as long as it has whole dimensions.
+        let is_whole =
+            |axis: usize| stored.origin[axis] == 0 && stored.extent[axis] == self.shape[axis];
+        let partial = (last..self.shape.len() - 1)
+            .find(|&axis| !is_whole(axis))
+            .unwrap_or(self.shape.len() - 1);
+        let run = weights[partial] * present(partial);
+        let outer = partial + 1..self.shape.len();
+        for mut nth in 0..outer.clone().map(present).product::<usize>() {
+            let (mut from, mut merged) = (0, weights[partial] * stored.origin[partial]);
+            for axis in outer.clone() {
+                let index = nth % present(axis);
+                nth /= present(axis);
+                from += index * strides[axis];
+                merged += (stored.origin[axis] + index) * weights[axis];
+            }
+            let ranges =
+                (0..last).map(|axis| stored.origin[axis]..stored.origin[axis] + present(axis));
+            self.copy_box(
+                from,
+                ranges.chain(Some(merged..merged + run)).zip(&strides),
+                stored.encoding,
+                take,
+            );
+        }
+    }
+
+    fn copy_box<'a>(
+        &self,
+        mut from: usize,
+        ranges: impl Iterator<Item = (Range<usize>, &'a usize)>,
+        encoding: Encoding,
+        take: &mut impl FnMut(StridedCopy),
+    ) {
+        let mut to = 0;
+        let mut axes = SmallVec::<[Axis; 5]>::new();
+        for ((range, &from_stride), &(span, to_stride)) in ranges.zip(&self.spans) {
+            let hits = span.within(range.clone());
+            if hits.is_empty() {
+                return;
+            }
+            from += (span.start + hits.start * span.step - range.start) * from_stride;
+            to += span.delivered(hits.start) * to_stride;
+            let to_stride = if span.reversed { -(to_stride as isize) } else { to_stride as isize };
+            axes.push(Axis { count: hits.len(), from_stride: from_stride * span.step, to_stride });
+        }
+        let conversion = Conversion::new(encoding.scalar, encoding.order, self.class, self.to);
+        let mut emit = |offset: usize, to: usize, pair: Option<Axis>| {
+            StridedCopy::new(from + offset, to, conversion, axes.iter().copied().chain(pair))
+                .map(&mut *take);
+        };
+        match encoding.parts {
+            [Some(real), Some(imaginary)] if imaginary > real => {
+                let pair = Axis {
+                    count: 2,
+                    from_stride: imaginary - real,
+                    to_stride: self.imaginary_offset as isize,
+                };
+                emit(real, to, Some(pair));
+            }
+            [real, imaginary] => {
+                real.inspect(|&offset| emit(offset, to, None));
+                imaginary.inspect(|&offset| emit(offset, to + self.imaginary_offset, None));
+            }
+        }
+    }
+}
