@@ -86,7 +86,6 @@ fn unshuffle(input: &[u8], size: usize, output: &mut [u8]) {
         2 => interleave::<2>(planes, elements),
         4 => interleave::<4>(planes, elements),
         8 => interleave::<8>(planes, elements),
-        16 => interleave::<16>(planes, elements),
         _ => {
             for (byte, plane) in planes.chunks_exact(whole / size).enumerate() {
                 let targets = elements[byte..].iter_mut().step_by(size);
