@@ -153,6 +153,9 @@ impl Lister<'_> {
         let mut cursor = start;
         let mut feed = Separate { input: &mut self.input, visitor: &mut TopOnly };
         let mut head = Walk::new(&mut feed, self.limits).describe(&mut cursor, 0);
+        if start.end < tag.end() {
+            head = self.check_cut(Cursor { end: tag.end(), ..start }).and(head);
+        }
         if !matches!(header.flags.class, Class::Char | Class::Cell | Class::Struct | Class::Object)
         {
             // Only padding may be missing.
@@ -166,6 +169,15 @@ impl Lister<'_> {
             }
         }
         Ok((header, Location::Matrix(Matrix(start)), head))
+    }
+
+    /// A length past the end of the file may be overstated, as Octave's are, or parts may be lost.
+    /// A walk that stops at the end of the file would take some losses for omissions.
+    fn check_cut(&mut self, mut declared: Cursor) -> Result<()> {
+        let mut feed =
+            Separate { input: &mut SourceInput::new(self.source), visitor: &mut TopOnly };
+        Walk::new(&mut feed, self.limits).describe(&mut declared, 0)?;
+        check_range(self.source.size(), 0, declared.position.saturating_sub(7))
     }
 
     /// Whether a whole array without a name comes next.

@@ -12,6 +12,9 @@ const SPACE: u16 = b' ' as u16;
 pub(super) fn describe(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -> Result<Node> {
     let tag = data(feed.input(), cursor)?;
     let mut shape = header.shape.clone();
+    if tag.is_none() && !shape.contains(&0) {
+        return Err(Error::corrupt("the array ends before its text"));
+    }
     if !feed.visitor().wants_data() {
         return Ok(Node { shape, kind: Kind::Text { id: None } });
     }
