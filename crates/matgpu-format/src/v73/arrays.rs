@@ -46,8 +46,9 @@ impl Arrays<'_> {
         let (mut shape, count) = (dataset.shape.clone(), dataset.count());
         let (height, page_len) = (shape[0], shape[0].saturating_mul(shape[1]));
         let mut elements = Elements::new(self.disk, dataset)?;
-        self.disk.charge(count.saturating_mul(size_of::<Vec<u16>>()))?;
-        let mut rows = vec![Vec::new(); count.checked_div(shape[1]).unwrap_or(0)];
+        let row_count = count.checked_div(shape[1]).unwrap_or(0);
+        self.disk.charge(count * size_of::<u32>() + row_count * size_of::<Vec<u16>>())?;
+        let mut rows = vec![Vec::new(); row_count];
         for index in 0..count {
             let row = &mut rows[index / page_len * height + index % height];
             let point = elements.natural(self.disk, index)?;

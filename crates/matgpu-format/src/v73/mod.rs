@@ -16,7 +16,6 @@ use self::hdf5::{Disk, Link, Object, Superblock, Target};
 use self::walk::Walk;
 use crate::catalog::{Entry, Listing, Location};
 use crate::source::check_range;
-use crate::visitor::TopOnly;
 use crate::{Limits, Node, Source, Visitor, identify};
 
 /// The groups in which MATLAB keeps the contents of cells and the state of objects.
@@ -57,7 +56,7 @@ pub(crate) fn list(source: &dyn Source, limits: Limits) -> Result<Option<Listing
     }
 
     let entry = |Link { name, target }| {
-        let mut head = Walk::new(disk, limits, &mut TopOnly).describe(target);
+        let mut head = Walk::new(disk, limits, &mut Nothing).describe(target);
         if cut.is_some() {
             // Headers and data lie anywhere, so only a walk shows what the cut has spared.
             head = Walk::new(disk, limits, &mut Everything)
@@ -83,6 +82,15 @@ fn is_from_octave(disk: &Disk, link: &Link) -> bool {
     let search = Object::read(disk, address)
         .and_then(|object| object.attributes(disk, "OCTAVE_NEW_FORMAT", |_| is_marked = true));
     search.is_ok() && is_marked
+}
+
+/// Stops before the first child. Nothing here needs to be skipped over, as it does in Level 5.
+struct Nothing;
+
+impl Visitor for Nothing {
+    fn is_finished(&self) -> bool {
+        true
+    }
 }
 
 /// Has every piece located, and keeps none.
