@@ -4,8 +4,7 @@ use matgpu_core::ErrorKind;
 use serde_json::{Map, Value};
 
 use crate::fixture;
-use crate::leaves::{ROOM, leaves, open};
-use crate::loader::load;
+use crate::leaves::{leaves, open, variable};
 
 #[test]
 fn every_fixture_has_the_expected_version_and_leaves() {
@@ -31,10 +30,8 @@ fn a_bad_variable_is_refused_for_its_reason_and_blocks_no_other() {
         ("unknown_filter", ErrorKind::Unsupported, "filter 32123"),
     ] {
         let catalog = open(fixture(&format!("bad/{name}.mat"))).unwrap();
-        let variable =
-            |name| load(&catalog, &catalog.entries()[catalog.position(name).unwrap()], ROOM);
-        let error = variable("bad").err().unwrap();
+        let error = variable(&catalog, "bad").err().unwrap();
         assert!(error.kind() == kind && error.message().contains(reason), "{name}: {error:?}");
-        assert_eq!(variable("good").unwrap().0.shape[..], [3, 5], "{name}");
+        assert_eq!(variable(&catalog, "good").unwrap().0.shape[..], [3, 5], "{name}");
     }
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use matgpu_core::Result;
-use matgpu_format::{Catalog, Kind, Limits, Node};
+use matgpu_core::{Result, Scalar};
+use matgpu_format::{Catalog, Entry, Kind, Limits, Node};
 use serde_json::{Map, Value, json};
 
 use crate::loader::{Array, load};
 
-pub(crate) const ROOM: usize = 256 << 20;
+const ROOM: usize = 256 << 20;
 
 pub(crate) fn open(bytes: Vec<u8>) -> Result<Catalog> {
     Catalog::open(Arc::new(bytes), Limits::default())
@@ -69,4 +69,21 @@ fn rows(bytes: &[u8], shape: &[usize]) -> Vec<String> {
     };
     let pages = units.chunks((shape[0] * shape[1]).max(1));
     pages.flat_map(|page| (0..shape[0]).map(move |index| row(page, index))).collect()
+}
+
+pub(crate) fn entry<'a>(catalog: &'a Catalog, name: &str) -> &'a Entry {
+    &catalog.entries()[catalog.position(name).unwrap()]
+}
+
+pub(crate) fn variable(catalog: &Catalog, name: &str) -> Result<(Node, Vec<Array>)> {
+    load(catalog, entry(catalog, name), ROOM)
+}
+
+/// The elements of a real or complex array of doubles or of int64.
+pub(crate) fn numbers(array: &Array) -> Vec<f64> {
+    let read = |&word: &[u8; 8]| match array.element.scalar {
+        Scalar::F64 => f64::from_le_bytes(word),
+        _ => i64::from_le_bytes(word) as f64,
+    };
+    array.bytes.as_chunks().0.iter().map(read).collect()
 }

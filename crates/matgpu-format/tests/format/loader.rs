@@ -173,3 +173,26 @@ fn convert(number: &[u8], order: ByteOrder, from: Scalar, to: Scalar) -> u64 {
         _ => integer as u64,
     }
 }
+
+/// Loads the middle of a dense variable, which must be as it is in `whole`, and gives the pieces.
+pub(crate) fn load_middle(catalog: &Catalog, entry: &Entry, whole: &Array) -> Result<Vec<Piece>> {
+    let bounds: Vec<_> =
+        whole.shape.iter().map(|&size| size / 3..size - size / 2 + size / 8).collect();
+    let mut loader = Loader::new(catalog.source(), usize::MAX);
+    loader.bounds = Some(bounds.clone());
+    catalog.walk(entry, &mut loader)?;
+    let (part, size) = (&loader.arrays[0], whole.element.scalar.size());
+    for slot in 0..whole.writes.len() {
+        let mut rest = slot >> u8::from(whole.element.complex);
+        let is_wanted = bounds.iter().zip(&whole.shape).all(|(range, size)| {
+            let position = rest % size;
+            rest /= size;
+            range.contains(&position)
+        });
+        if is_wanted {
+            assert_eq!(part.writes[slot], 1, "{}", entry.name);
+            assert_eq!(part.bytes[slot * size..][..size], whole.bytes[slot * size..][..size]);
+        }
+    }
+    Ok(loader.pieces)
+}
