@@ -145,6 +145,13 @@ impl StridedCopy {
         self
     }
 
+    /// The same copy, with its source `distance` further on.
+    #[must_use]
+    pub fn shifted(mut self, distance: usize) -> Self {
+        self.from += distance;
+        self
+    }
+
     /// The copy that brings everything back. It must not convert or reverse anything.
     #[must_use]
     pub fn inverse(&self) -> Self {
@@ -154,7 +161,8 @@ impl StridedCopy {
             from_stride: axis.to_stride as usize,
             to_stride: axis.from_stride as isize,
         };
-        Self::new(self.to, self.from, self.conversion, self.axes.iter().map(back)).expect("no axis is empty")
+        Self::new(self.to, self.from, self.conversion, self.axes.iter().map(back))
+            .expect("no axis is empty")
     }
 
     /// The parts that take `step` steps each of axis number `index`.

@@ -154,6 +154,14 @@ impl ElementType {
     pub const fn size(self) -> usize {
         self.scalar.size() << self.complex as u32
     }
+
+    /// The type after a cast, if there is one. A complex type stays complex.
+    pub fn cast(self, to: Option<Scalar>) -> Result<Self> {
+        if self.complex && to == Some(Scalar::Bool) {
+            return Err(Error::invalid("a complex array cannot be cast to bool"));
+        }
+        Ok(Self { scalar: to.unwrap_or(self.scalar), ..self })
+    }
 }
 
 impl From<Scalar> for ElementType {

@@ -83,3 +83,16 @@ pub fn for_each(
 ) -> Result<()> {
     drain(threads, len, || (), |mut queue| queue.try_for_each(&work)).map(drop)
 }
+
+/// As [`for_each`], and gives the results in order.
+pub fn map<T: Send>(
+    threads: usize,
+    len: usize,
+    work: impl Fn(usize) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let each =
+        |queue: &Queue| queue.map(|index| Ok((index, work(index)?))).collect::<Result<Vec<_>>>();
+    let mut results: Vec<_> = drain(threads, len, || (), each)?.into_iter().flatten().collect();
+    results.sort_unstable_by_key(|&(index, _)| index);
+    Ok(results.into_iter().map(|(_, result)| result).collect())
+}

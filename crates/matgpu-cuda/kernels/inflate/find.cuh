@@ -1,0 +1,67 @@
+// Finds, in each segment, a bit at which a dynamic block seems to start. One warp for each segment.
+//
+// A false start or a missed one costs only time: the warp before decodes on until it meets a true one.
+#pragma once
+#include "inflate/header.cuh"
+
+constexpr u32 FIND_WARPS = 4;
+// A whole header is slow to check, so suspects wait until there are enough to keep most lanes busy.
+constexpr u32 SUSPECTS_TO_CHECK = 12;
+
+// A bit for each of the 32 positions at which `bits` has the 13 fixed bits of a dynamic block that
+// is not the last: 0, 0, 1, then two counts that are each below 30.
+__device__ inline u32 plausible_counts(u64 bits) {
+    const u64 four_ones = bits & bits >> 1 & bits >> 2 & bits >> 3;
+    return ~bits & ~bits >> 1 & bits >> 2 & ~four_ones >> 4 & ~four_ones >> 9;
+}
+
+extern "C" __global__ void __launch_bounds__(FIND_WARPS * WARP) find_starts(const Round round) {
+    __shared__ u8 space_of_three[512];  // The code space, out of 128, that three precode lengths take.
+    __shared__ u32 all_suspects[FIND_WARPS][WARP], all_suspect_counts[FIND_WARPS];
+    for (u32 lengths = threadIdx.x; lengths < 512; lengths += blockDim.x) {
+        u32 space = 0;
+        for (u32 i = 0; i < 3; i++) space += 128 >> (lengths >> 3 * i & 7) & 127;
+        space_of_three[lengths] = space;
+    }
+    u32(&suspects)[WARP] = all_suspects[warp_in_block()];
+    u32& suspect_count = all_suspect_counts[warp_in_block()];
+    if (lane_index() == 0) suspect_count = 0;
+    __syncthreads();
+
+    if (warp_in_grid() >= round.segment_count) return;
+    const Segment segment = round.segments[warp_in_grid()];
+    if (segment.start != NOWHERE) return;
+    const Bits input = {round.ring, segment.limit};
+    const u32 span = min(u64(SEGMENT_BITS), segment.limit - segment.base);
+
+    for (u32 front = 0; front < span; front += 32 * WARP) {
+        const u32 offset = front + 32 * lane_index();
+        const u64 index = (segment.base + offset) / 32;
+        const u64 low = input.word(index) | u64(input.word(index + 1)) << 32;
+        const u64 high = input.word(index + 2) | u64(input.word(index + 3)) << 32;
+        for (u32 candidates = plausible_counts(low); candidates; candidates &= candidates - 1) {
+            const u32 bit = __ffs(candidates) - 1;
+            const u32 precodes = 4 + (low >> (bit + 13) & 15);
+            const u64 lengths = (low >> (bit + 17) | high << (47 - bit)) & ~(~0ull << 3 * precodes);
+            u32 space = 0;
+            for (u32 i = 0; i < 7; i++) space += space_of_three[lengths >> 9 * i & 511];
+            if (space != 128) continue;
+            if (const u32 slot = atomicAdd(&suspect_count, 1); slot < WARP) suspects[slot] = offset + bit;
+        }
+        __syncwarp();
+        const u32 waiting = suspect_count;
+        const u32 suspect = lane_index() < waiting ? suspects[lane_index()] : span;
+        __syncwarp();
+        if (waiting < SUSPECTS_TO_CHECK && front + 32 * WARP < span) continue;
+
+        u64 position = segment.base + suspect + 3;
+        u32 found = suspect < span && read_code_lengths(input, position, [](u32, u32, u32) {}) ? suspect : span;
+        for (u32 distance = 1; distance < WARP; distance *= 2) found = min(found, __shfl_xor_sync(ALL_LANES, found, distance));
+        if (lane_index() == 0) {
+            suspect_count = 0;
+            if (found < span) round.segments[warp_in_grid()].start = segment.base + found;
+        }
+        if (found < span) return;
+        __syncwarp();
+    }
+}

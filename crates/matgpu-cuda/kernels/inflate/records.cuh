@@ -1,0 +1,131 @@
+// What the kernels and the host tell each other. src/inflate/records.rs has the same structs.
+#pragma once
+#include "common.cuh"
+
+constexpr u32 SEGMENT_BITS = 8 * 16384;
+constexpr u32 TILE_BYTES = 8192;
+constexpr u32 LITERAL_CODES = 288, DISTANCE_CODES = 32;
+constexpr u64 NOWHERE = ~0ull;
+
+// The compressed bytes of all streams, end to end, in a ring. A position counts from the first stream.
+struct Ring {
+    const u32* words;
+    u64 word_mask;
+};
+
+// What comes next in a stream.
+enum Phase : u32 { ZLIB_HEADER, BLOCK_HEADER, SYMBOLS, TRAILER };
+
+// One warp's stretch of a stream. A stream's segments are consecutive and SEGMENT_BITS apart.
+struct Segment {
+    u64 base;
+    u64 start;  // Where to decode from. The host knows it for a stream's first segment only.
+    u64 limit;  // The end of the stream, or of what has arrived of it.
+    Phase phase;
+    u32 limit_ends_stream;
+};
+
+enum Stop : u32 {
+    RUNNING,
+    JOINED,    // It reached the start of segment `next`.
+    FINISHED,  // It read the trailer.
+    STARVED,   // It reached the limit.
+    CROWDED,   // There was no room for more tokens or tiles.
+    SERIAL,    // There is no other warp's start within reach.
+    INVALID,
+};
+
+struct Outcome {
+    u64 end;
+    u32 bytes;
+    Stop stop;
+    Phase phase;
+    u32 next, trailer, unused;
+};
+
+// All that is needed to carry on in the middle of a block.
+struct BlockCode {
+    u8 lengths[LITERAL_CODES + DISTANCE_CODES];
+    u32 is_final, unused;
+};
+
+// A token is its length above its value: a literal has length 1, and a match has a distance.
+// Length 0 is padding.
+__device__ inline u32 make_token(u32 length, u32 value) { return length << 16 | value; }
+
+constexpr u64 STORED = 1ull << 63;
+
+// Up to TILE_BYTES of a segment's output.
+struct Tile {
+    u32 segment, begin, end;
+    u32 token_begin;  // Where the token that covers `begin` starts.
+    u64 source;       // That token's index, or STORED and a byte position in the ring.
+};
+
+struct Counters {
+    u32 tokens, tiles;
+};
+
+// The arguments of `find_starts` and `decode_segments`.
+struct Round {
+    Ring ring;
+    Segment* segments;
+    Outcome* outcomes;
+    BlockCode* paused_codes;
+    const BlockCode* resumed_code;
+    Counters* used;
+    u32* tokens;
+    Tile* tiles;
+    Counters capacity;
+    u32 segment_count;
+    u32 patience_bits, reach;  // How often to look how many segments ahead; never if `reach` is 0.
+    u32 unused;
+};
+
+// Where a segment's bytes go in the output, which is that of all streams end to end.
+struct Placement {
+    u64 position;  // NOWHERE if the segment began at a false start.
+    u64 stream_position;
+    u64 stream;
+};
+
+// The parts of a stream's Adler-32, and whether a match reached before its start.
+struct Sums {
+    u64 plain, weighted, fault;
+};
+
+// A link is a byte, with this bit set, or the index of an earlier byte that has the same value.
+constexpr u32 KNOWN = 1u << 31;
+
+// The arguments of the kernels that make output bytes `begin..end`, which count from `base`.
+struct Slice {
+    Ring ring;
+    const u32* tokens;
+    const Tile* tiles;
+    const Placement* placements;
+    u32* links;
+    u8* output;
+    Sums* sums;
+    u64 base;
+    int begin, end;
+    u32 tile_count, unused;
+};
+
+// This warp's tile, and its part within the slice.
+struct TileInSlice {
+    Tile tile;
+    Placement placement;
+    int begin, end;
+    int segment_offset;  // What to add to the tile's own offsets, modulo 2^32.
+
+    __device__ bool find(const Slice& slice) {
+        if (warp_in_grid() >= slice.tile_count) return false;
+        tile = slice.tiles[warp_in_grid()];
+        placement = slice.placements[tile.segment];
+        if (placement.position == NOWHERE) return false;
+        const i64 offset = placement.position - slice.base;
+        const i64 first = max(offset + tile.begin, i64(slice.begin)), last = min(offset + tile.end, i64(slice.end));
+        begin = first, end = last, segment_offset = offset;
+        return first < last;
+    }
+};

@@ -1,0 +1,324 @@
+//! An array in device memory, in any layout.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use cudarc::driver::{CudaModule, DevicePtr, LaunchArgs, PushKernelArg};
+use matgpu_core::{
+    Arrangement, Axis, ByteSize, Conversion, Element, ElementType, Error, Layout, Order, Result,
+    Scalar, ShapeText, StridedCopy, Target,
+};
+
+use super::{HostArray, Inflater, RawArray, transfer};
+use crate::driver::Checked;
+use crate::memory::Block;
+use crate::place::Placer;
+use crate::{Arena, Gpu, Lane, Memory, Space, Stream};
+
+/// An N-dimensional array in device memory, of a type known at run time.
+///
+/// Calls that take a [`Stream`] return at once, and are ordered after matgpu's earlier work on the
+/// same arrays, on whichever stream that was. Use [`wait_on`](Self::wait_on) before your own kernels.
+#[derive(Debug)]
+pub struct DeviceArray(pub(super) RawArray);
+
+impl DeviceArray {
+    /// An array whose padding is zero and whose elements are not set.
+    pub fn new(
+        gpu: Gpu,
+        element: ElementType,
+        shape: &[usize],
+        arrangement: Arrangement,
+    ) -> Result<Self> {
+        Self::with_layout(
+            gpu,
+            Layout::new(element, shape, arrangement, gpu.properties().pitch_rules)?,
+        )
+    }
+
+    /// As [`new`](Self::new), with the layout of another array.
+    pub fn with_layout(gpu: Gpu, layout: Layout) -> Result<Self> {
+        Arena::new(Space::Device(gpu), 1).allocate_alone(layout).map(Self)
+    }
+
+    /// An array over `size_bytes` of device memory that the caller owns. The layout must fit in it.
+    ///
+    /// # Safety
+    ///
+    /// That memory must stay allocated while the array lives and until the work queued on it is done.
+    pub unsafe fn from_raw_parts(address: u64, size_bytes: usize, layout: Layout) -> Result<Self> {
+        let gpu = if layout.is_empty() { Gpu::current() } else { Gpu::holding(address) }?;
+        if !(address as usize).is_multiple_of(layout.element().scalar.size()) {
+            return Err(Error::invalid(format!(
+                "{address:#x} is not aligned for {}",
+                layout.element()
+            )));
+        }
+        Self::over(
+            Block::foreign(gpu, address as usize, size_bytes, None),
+            layout,
+            "the buffer",
+            "",
+        )
+    }
+
+    /// An array over the `__constant__` or `__device__` variable `name` of your module, to load or
+    /// upload into.
+    pub fn in_symbol(
+        module: &Arc<CudaModule>,
+        name: &str,
+        layout: Layout,
+        gpu: Gpu,
+    ) -> Result<Self> {
+        if name.contains('\0') {
+            return Err(Error::invalid("a symbol's name cannot hold a NUL"));
+        }
+        let _context = gpu.enter()?;
+        let stream = gpu.context().default_stream();
+        let symbol =
+            module.get_global(name, &stream).checked(&format!("find the symbol \"{name}\""))?;
+        let (address, len) = (symbol.device_ptr(&stream).0, symbol.len());
+        let block = Block::foreign(gpu, address as usize, len, Some(Box::new(module.clone())));
+        let remedy =
+            "; constant memory holds 64 KiB in all, so read larger tables through a texture";
+        Self::over(block, layout, &format!("the symbol \"{name}\""), remedy)
+    }
+
+    fn over(block: Block, layout: Layout, what: &str, remedy: &str) -> Result<Self> {
+        let (needed, present) = (layout.size_bytes(), block.len());
+        if needed > present {
+            let (shape, element, size) =
+                (ShapeText(layout.shape()), layout.element(), ByteSize(needed as u64));
+            return Err(Error::invalid(format!(
+                "a {shape} {element} array needs {needed} bytes ({size}), but {what} has {present}{remedy}"
+            )));
+        }
+        Ok(Self(RawArray::new(Arc::new(block), 0, layout)))
+    }
+
+    /// Takes over an array in device memory.
+    #[doc(hidden)]
+    pub fn from_filled(raw: RawArray) -> Self {
+        assert_eq!(raw.memory(), Memory::Gpu);
+        Self(raw)
+    }
+
+    /// Its memory, for a loader to write to.
+    #[doc(hidden)]
+    pub fn target(&self) -> Target {
+        self.0.target()
+    }
+
+    /// Its type, shape and strides.
+    pub fn layout(&self) -> &Layout {
+        &self.0.layout
+    }
+
+    /// Its MATLAB shape.
+    pub fn shape(&self) -> &[usize] {
+        self.layout().shape()
+    }
+
+    /// The type of its elements.
+    pub fn element(&self) -> ElementType {
+        self.layout().element()
+    }
+
+    /// The bytes from one column to the next, or in row order from one row to the next.
+    pub fn pitch_bytes(&self) -> usize {
+        self.layout().pitch_bytes()
+    }
+
+    /// The device address of its first element.
+    pub fn address(&self) -> u64 {
+        self.0.address as u64
+    }
+
+    /// Its device.
+    pub fn gpu(&self) -> Gpu {
+        self.0.block.gpu().expect("device memory has a device")
+    }
+
+    /// Who inflated it, if it was compressed.
+    pub fn inflater(&self) -> Option<Inflater> {
+        self.0.inflater
+    }
+
+    /// A box within the array that shares its memory. Ranges are 0-based.
+    pub fn sub_box(&self, ranges: &[Range<usize>]) -> Result<Self> {
+        let (offset, layout) = self.layout().sub_box(ranges)?;
+        Ok(Self(RawArray {
+            block: self.0.block.clone(),
+            address: self.0.address + offset,
+            layout,
+            inflater: self.0.inflater,
+        }))
+    }
+
+    /// Another handle to the same memory.
+    pub fn share(&self) -> Self {
+        Self(RawArray { block: self.0.block.clone(), layout: self.0.layout.clone(), ..self.0 })
+    }
+
+    /// Makes later work on `stream` wait for all that matgpu has queued on this array.
+    pub fn wait_on(&self, stream: &Stream) -> Result<()> {
+        self.0.block.last_use().as_ref().map_or(Ok(()), |event| stream.wait(event))
+    }
+
+    /// Blocks until all that matgpu has queued on this array is done.
+    pub fn synchronize(&self) -> Result<()> {
+        self.0.block.last_use().as_ref().map_or(Ok(()), |event| event.synchronize())
+    }
+
+    /// Queues `work`, which uses this array, after the work already queued on it.
+    pub(crate) fn ordered(&self, stream: &Stream, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        if stream.gpu() != self.gpu() {
+            return Err(Error::invalid(format!(
+                "the array is on {:?}, but the stream is on {:?}",
+                self.gpu(),
+                stream.gpu()
+            )));
+        }
+        self.wait_on(stream)?;
+        let queued = work();
+        let mut last_use = self.0.block.last_use();
+        // Another thread may have queued work meanwhile, and the new event must cover that too.
+        last_use.as_ref().map_or(Ok(()), |event| stream.wait(event))?;
+        *last_use = Some(stream.mark()?);
+        queued
+    }
+
+    /// Sets every element, but not the padding, and blocks until that is done.
+    pub fn fill<T: Element>(&mut self, value: T) -> Result<()> {
+        self.gpu().synchronize()?;
+        self.fill_async(value, self.gpu().stream()?)?;
+        self.synchronize()
+    }
+
+    /// Queues setting every element, but not the padding.
+    pub fn fill_async<T: Element>(&mut self, value: T, stream: &Stream) -> Result<()> {
+        let (layout, size) = (self.layout(), T::TYPE.scalar.size());
+        if T::TYPE != layout.element() {
+            return Err(Error::invalid(format!(
+                "the array holds {}, not {}",
+                layout.element(),
+                T::TYPE
+            )));
+        }
+        let parts = Axis {
+            count: T::TYPE.size() / size,
+            from_stride: size,
+            to_stride: layout.imaginary_offset() as isize,
+        };
+        let axes = layout.shape().iter().zip(layout.strides());
+        let axes = axes.map(|(&count, &stride)| Axis {
+            count,
+            from_stride: 0,
+            to_stride: stride as isize,
+        });
+        let source = Block::on_device(self.gpu(), 16)?;
+        let copy = StridedCopy::new(
+            source.address(),
+            0,
+            Conversion::none(T::TYPE.scalar),
+            axes.chain([parts]),
+        );
+        // SAFETY: `source` has room for any element, `aim` checks the destination, and the memory
+        // of both is retired before it is reused.
+        self.ordered(stream, || unsafe {
+            stream.send(source.address(), bytemuck::bytes_of(&value))?;
+            Placer::default().launch(stream, copy.map(|copy| self.target().aim(copy)))
+        })
+    }
+
+    /// Queues a copy from an array of the same shape, in any layout. If its type differs, it is cast.
+    pub fn copy_from(&mut self, source: &Self, stream: &Stream) -> Result<()> {
+        let copy = StridedCopy::between(source.layout(), self.layout())?;
+        let copy = copy.map(|copy| self.target().aim(copy).shifted(source.0.address));
+        source.ordered(stream, || {
+            // SAFETY: the copy stays within both layouts, and memory is retired before it is reused.
+            self.ordered(stream, || unsafe { Placer::default().launch(stream, copy) })
+        })
+    }
+
+    /// Queues a copy into a new array of another layout or type.
+    pub fn rearranged(
+        &self,
+        arrangement: Arrangement,
+        cast: Option<Scalar>,
+        stream: &Stream,
+    ) -> Result<Self> {
+        let mut result =
+            Self::new(self.gpu(), self.element().cast(cast)?, self.shape(), arrangement)?;
+        result.copy_from(self, stream).map(|()| result)
+    }
+
+    /// The elements in pageable memory, in the same order but without padding, complex parts
+    /// interleaved. It first waits for all work on the device, your kernels included.
+    pub fn download(&self) -> Result<HostArray> {
+        self.download_as(Space::Pageable, self.layout().arrangement().order)
+    }
+
+    /// As [`download`](Self::download), in the host memory and the order that you name.
+    pub fn download_as(&self, space: Space, order: Order) -> Result<HostArray> {
+        let mut host = HostArray::unfilled(space, self.tight_layout(order)?)?;
+        host.0.inflater = self.0.inflater;
+        self.download_into(host.as_bytes_mut(), order).map(|()| host)
+    }
+
+    /// As [`download`](Self::download), into the front of your own buffer.
+    pub fn download_into(&self, buffer: &mut [u8], order: Order) -> Result<()> {
+        self.gpu().synchronize()?;
+        self.download_on(self.gpu().stream()?, buffer, order)
+    }
+
+    /// As [`download_into`](Self::download_into), but it waits only for `stream` and for matgpu's
+    /// own work on this array.
+    pub fn download_on(&self, stream: &Stream, buffer: &mut [u8], order: Order) -> Result<()> {
+        let tight = self.tight_layout(order)?;
+        if buffer.len() < tight.size_bytes() {
+            return Err(Error::invalid(format!(
+                "the array has {} bytes, but the buffer has {}",
+                tight.size_bytes(),
+                buffer.len()
+            )));
+        }
+        let Some(copy) = StridedCopy::between(self.layout(), &tight)? else { return Ok(()) };
+        let host = Target { address: buffer.as_mut_ptr().expose_provenance(), len: buffer.len() };
+        // SAFETY: the copy stays within both layouts, and `buffer` is borrowed until the stream is idle.
+        let queued = self.ordered(stream, || unsafe {
+            transfer::to_host(stream, host.aim(copy).shifted(self.0.address))
+        });
+        stream.synchronize().and(queued)
+    }
+
+    /// Shows all its memory to `look`, a part at a time, without making a copy of the whole.
+    pub fn inspect(&self, mut look: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let (mut lane, stream) = (Lane::take(self.gpu())?, self.gpu().stream()?);
+        self.wait_on(stream)?;
+        let Target { address, len } = self.target();
+        for offset in (0..len).step_by(Lane::CAPACITY) {
+            let part = &mut lane.buffer()?[..Lane::CAPACITY.min(len - offset)];
+            // SAFETY: the part is within the array.
+            unsafe { stream.fetch(part, address + offset) }?;
+            look(part)?;
+        }
+        lane.finish()
+    }
+
+    fn tight_layout(&self, order: Order) -> Result<Layout> {
+        Layout::new(
+            self.element(),
+            self.shape(),
+            Arrangement { order, ..Default::default() },
+            Default::default(),
+        )
+    }
+}
+
+// SAFETY: the argument is the array's device address, which is 64 bits wide and outlives the builder.
+unsafe impl<'a> PushKernelArg<&'a DeviceArray> for LaunchArgs<'a> {
+    fn arg(&mut self, array: &'a DeviceArray) -> &mut Self {
+        self.arg(&array.0.address)
+    }
+}

@@ -1,0 +1,96 @@
+//! Arrays on the host and on the device, and the transfers between them.
+
+mod device;
+mod host;
+mod transfer;
+mod typed;
+mod upload;
+
+use std::{fmt, sync::Arc};
+
+use matgpu_core::{Element, Error, Layout, Result, ShapeText, Target};
+
+pub use self::device::DeviceArray;
+pub use self::host::HostArray;
+pub use self::typed::PitchedArray;
+pub use self::upload::{Upload, UploadOptions};
+use crate::Memory;
+use crate::memory::Block;
+
+/// Which processor inflated an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Inflater {
+    /// The host.
+    Cpu,
+    /// The device.
+    Gpu,
+}
+
+impl fmt::Display for Inflater {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Cpu { "cpu" } else { "gpu" })
+    }
+}
+
+/// An array in any memory that is still being filled, by address, through its [`target`](Self::target).
+pub struct RawArray {
+    block: Arc<Block>,
+    address: usize,
+    layout: Layout,
+    /// Who inflated its data, if that was compressed.
+    pub inflater: Option<Inflater>,
+}
+
+impl RawArray {
+    pub(crate) fn new(block: Arc<Block>, offset: usize, layout: Layout) -> Self {
+        assert!(offset + layout.size_bytes() <= block.len());
+        Self { address: block.address() + offset, block, layout, inflater: None }
+    }
+
+    /// Its memory.
+    pub fn target(&self) -> Target {
+        Target { address: self.address, len: self.layout.size_bytes() }
+    }
+
+    /// Its type, shape and strides.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// Shortens a column vector to its first `len` elements.
+    pub fn truncate(&mut self, len: usize) -> Result<()> {
+        let shorter = Layout::new(
+            self.layout.element(),
+            &[len, 1],
+            self.layout.arrangement(),
+            Default::default(),
+        )?;
+        let (_, part) = self.layout.sub_box(&[0..len, 0..1])?;
+        self.layout =
+            if shorter.imaginary_offset() == part.imaginary_offset() { shorter } else { part };
+        Ok(())
+    }
+
+    /// Where it is.
+    pub fn memory(&self) -> Memory {
+        self.block.memory()
+    }
+}
+
+impl fmt::Debug for RawArray {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let layout = &self.layout;
+        write!(f, "{} {} in {} memory", ShapeText(layout.shape()), layout.element(), self.memory())
+    }
+}
+
+/// Fails unless `T` is the type of the items in memory: the scalar if the parts are split.
+fn check_item_type<T: Element>(layout: &Layout) -> Result<()> {
+    let element = layout.element();
+    let item = if layout.arrangement().split_complex { element.scalar.into() } else { element };
+    if T::TYPE == item {
+        Ok(())
+    } else {
+        Err(Error::invalid(format!("the array holds {item}, not {}", T::TYPE)))
+    }
+}

@@ -1,0 +1,152 @@
+//! How the caller of [`inflate`](super::inflate) takes the bytes: stream by stream, front to back.
+
+use std::ops::Range;
+
+use matgpu_core::{Error, Result, StridedCopy, Target};
+
+use super::window::Window;
+use crate::memory::Block;
+use crate::{Lane, Stream};
+
+/// The inflated streams. An offset is within the open stream, and never before an earlier one.
+///
+/// A stream that fails gives an error, and the next one can still be opened.
+pub struct Reader<'a> {
+    pub(super) window: Window<'a>,
+    stream: &'a Stream,
+    index: usize,
+    start: u64,
+    lowest_offset: usize,
+    pub(super) is_finished: Vec<bool>,
+    /// Lends its pinned buffer for the bytes that the host looks at.
+    pub(super) lane: Lane,
+    /// The device addresses that the buffer mirrors, and the window's generation at the time.
+    mirrored: (Range<usize>, usize),
+    /// Room for unshuffled streams, and how much of it is used.
+    side: Option<(Block, usize)>,
+    /// Where the open stream is, once it is unshuffled.
+    unshuffled: Option<Range<usize>>,
+}
+
+impl<'a> Reader<'a> {
+    /// The most that [`bytes`](Self::bytes) gives at once.
+    pub const LONGEST_FETCH: usize = 512 << 10;
+
+    pub(super) fn new(window: Window<'a>, stream: &'a Stream) -> Result<Self> {
+        let (is_finished, lane) =
+            (vec![false; window.rounds.streams.len()], Lane::take(stream.gpu())?);
+        Ok(Self {
+            window,
+            stream,
+            index: 0,
+            start: 0,
+            lowest_offset: 0,
+            is_finished,
+            lane,
+            mirrored: (0..0, 0),
+            side: None,
+            unshuffled: None,
+        })
+    }
+
+    /// The longest source span that [`place`](Self::place) takes.
+    pub fn longest_copy(&self) -> usize {
+        self.window.longest_request()
+    }
+
+    /// Moves on to stream `index`, which is after any opened before.
+    pub fn open(&mut self, index: usize) -> Result<()> {
+        assert!(index > self.index || index == 0 && self.window.end == 0);
+        (self.index, self.lowest_offset, self.unshuffled) = (index, 0, None);
+        self.start = self.window.open(index)?;
+        Ok(())
+    }
+
+    /// Queues a copy from the open stream.
+    ///
+    /// # Safety
+    ///
+    /// `target` must be memory that the device can write, aligned for its type, and stay allocated
+    /// until [`inflate`](super::inflate) returns.
+    pub unsafe fn place(&mut self, copy: StridedCopy, target: Target) -> Result<()> {
+        let address = self.locate(copy.from, copy.source_span())?.start;
+        self.window.batches[1].push(copy.moved_to(address), target);
+        Ok(())
+    }
+
+    /// Brings `len` bytes of the open stream to the host.
+    pub fn bytes(&mut self, offset: usize, len: usize) -> Result<&[u8]> {
+        // Fetching this much more costs about as much as one more fetch.
+        const CHEAP_GAP: usize = 256 << 10;
+        assert!(len <= Self::LONGEST_FETCH);
+        let present = self.locate(offset, len)?;
+        let (mirrored, generation) = self.mirrored.clone();
+        if generation != self.window.generation
+            || present.start < mirrored.start
+            || present.start + len > mirrored.end
+        {
+            let grown = if present.start.abs_diff(mirrored.end) <= CHEAP_GAP {
+                mirrored.len() * 4
+            } else {
+                0
+            };
+            let ahead = grown.clamp(4 << 10, Lane::CAPACITY).max(len).min(present.len());
+            self.window.flush()?;
+            self.mirrored.0 = 0..0;
+            // SAFETY: `present` is within the scratch.
+            unsafe { self.stream.fetch(&mut self.lane.buffer()?[..ahead], present.start) }?;
+            self.mirrored = (present.start..present.start + ahead, self.window.generation);
+        }
+        Ok(&self.lane.buffer()?[present.start - self.mirrored.0.start..][..len])
+    }
+
+    /// Runs `unshuffle`, which permutes all `len` bytes of the open stream, and reads from the result from now on.
+    pub fn rearrange(&mut self, mut unshuffle: StridedCopy, len: usize) -> Result<()> {
+        if self.side.as_ref().is_none_or(|(block, used)| used + len > block.len()) {
+            self.window.flush()?;
+            self.window.generation += 1;
+            let block = match self.side.take() {
+                Some((block, _)) if block.len() >= len => block,
+                _ => Block::on_device(self.stream.gpu(), len.max(self.longest_copy()))?,
+            };
+            self.side = Some((block, 0));
+        }
+        let (block, used) = self.side.as_mut().expect("it was just made");
+        let (side, start) =
+            (Target { address: block.address(), len: block.len() }, block.address() + *used);
+        unshuffle.to += *used;
+        *used = (*used + len).next_multiple_of(16);
+        unshuffle.for_each_read(self.longest_copy(), usize::MAX, &mut |part| {
+            let address = self.locate(part.from, part.source_span())?.start;
+            self.window.batches[0].push(part.moved_to(address), side);
+            Ok::<_, Error>(())
+        })?;
+        self.unshuffled = Some(start..start + len);
+        Ok(())
+    }
+
+    /// Inflates the rest of the open stream, unless it is longer than `longest`. Only a finished
+    /// stream gets a checksum.
+    pub fn finish(&mut self, longest: usize) -> Result<()> {
+        if self.window.inflate(self.index, u64::MAX, self.start + longest as u64 + 1)? {
+            return Err(Error::corrupt("the GPU found the compressed data too long"));
+        }
+        (self.is_finished[self.index], self.lowest_offset) = (true, usize::MAX);
+        Ok(())
+    }
+
+    /// The addresses of the bytes from `offset` on that are present, which are at least `len`.
+    fn locate(&mut self, offset: usize, len: usize) -> Result<Range<usize>> {
+        if let Some(all) = &self.unshuffled {
+            assert!(offset + len <= all.len());
+            return Ok(all.start + offset..all.end);
+        }
+        assert!(offset >= self.lowest_offset && len <= self.longest_copy());
+        self.lowest_offset = offset;
+        let position = self.start + offset as u64;
+        if !self.window.inflate(self.index, position, position + len as u64)? {
+            return Err(Error::corrupt("the GPU found the compressed data too short"));
+        }
+        Ok(self.window.address(position)..self.window.address(self.window.end))
+    }
+}

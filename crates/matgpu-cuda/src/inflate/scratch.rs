@@ -1,0 +1,138 @@
+//! The device memory that inflating needs: how much, and what lies where.
+
+use matgpu_core::Result;
+
+use super::Job;
+use super::records::{
+    BLOCK_CODE_SIZE, Counters, Outcome, Placement, Ring, Round, SEGMENT_BYTES, Segment, Slice,
+    Sums, TILE_BYTES, TILE_SIZE,
+};
+use crate::memory::Block;
+
+/// The sizes that everything else follows from.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sizes {
+    /// The most compressed bytes that one round decodes.
+    pub span: usize,
+    pub ring: usize,
+    /// The inflated bytes on the device at a time.
+    pub window: usize,
+    pub segments: usize,
+    pub capacity: Counters,
+    streams: usize,
+}
+
+impl Sizes {
+    const SMALLEST: usize = 2 << 20;
+
+    /// For rounds of at most `scale` bytes, a power of two.
+    fn new(scale: usize, input: usize, output: usize, streams: usize) -> Self {
+        let span = input.next_power_of_two().clamp(Self::SMALLEST, scale);
+        let ring = input.next_power_of_two().clamp(Self::SMALLEST, 4 * scale);
+        let window = (output + output / 8).next_power_of_two().clamp(Self::SMALLEST, scale);
+        // Nearly incompressible data has just over one token for each compressed byte.
+        let tokens = output.next_power_of_two().clamp(span, scale) / 4 * 5;
+        // Tile offsets within a segment must fit in 31 bits.
+        let tiles =
+            ((output / TILE_BYTES).next_power_of_two() + span / 256).min((1 << 31) / TILE_BYTES);
+        let segments = span / SEGMENT_BYTES + streams.next_power_of_two().min(scale >> 12);
+        Self {
+            span,
+            ring,
+            window,
+            segments,
+            capacity: Counters { tokens: tokens as u32, tiles: tiles as u32 },
+            streams,
+        }
+    }
+
+    /// The largest sizes that help on this device and fit in its free memory and the job's limit.
+    pub(super) fn of(job: &Job, input: usize) -> Result<Self> {
+        // A round should give every multiprocessor about as many segments as it has room for warps.
+        let mut scale = (job.gpu.properties().multiprocessors * 24 * SEGMENT_BYTES)
+            .next_power_of_two()
+            .clamp(16 << 20, 64 << 20);
+        let sizes = |scale| Self::new(scale, input, job.expected_output, job.lens.len());
+        let mut budget = job.scratch_limit;
+        if sizes(scale).total() > 64 << 20 {
+            budget = budget.min(job.gpu.memory()?.0.saturating_sub(job.expected_output) / 2);
+        }
+        while scale > Self::SMALLEST && sizes(scale).total() > budget {
+            scale /= 2;
+        }
+        Ok(sizes(scale))
+    }
+
+    fn parts(&self) -> [usize; 10] {
+        let Self { ring, window, segments, capacity, streams, .. } = *self;
+        [
+            ring,
+            // A warp reads two rows of tokens past the last.
+            (capacity.tokens as usize + 64) * 4,
+            capacity.tiles as usize * TILE_SIZE,
+            window * 4,
+            window,
+            segments * size_of::<Segment>(),
+            // The counters come first, so that one copy fetches both.
+            (1 + segments) * size_of::<Outcome>(),
+            (1 + segments) * BLOCK_CODE_SIZE,
+            segments * size_of::<Placement>(),
+            streams * size_of::<Sums>(),
+        ]
+        .map(|len| len.next_multiple_of(512))
+    }
+
+    fn total(&self) -> usize {
+        self.parts().iter().sum()
+    }
+}
+
+/// One allocation, and the kernels' arguments that point into it.
+pub(super) struct Scratch {
+    _block: Block,
+    pub sizes: Sizes,
+    pub round: Round,
+    pub slice: Slice,
+}
+
+impl Scratch {
+    pub(super) fn new(job: &Job, sizes: Sizes) -> Result<Self> {
+        let block = Block::on_device(job.gpu, sizes.total())?;
+        let mut next = block.address();
+        let [words, tokens, tiles, links, output, segments, used, resumed_code, placements, sums] =
+            sizes.parts().map(|len| {
+                next += len;
+                next - len
+            });
+        let ring = Ring { words, word_mask: sizes.ring / 4 - 1 };
+        let (outcomes, paused_codes) =
+            (used + size_of::<Outcome>(), resumed_code + BLOCK_CODE_SIZE);
+        let capacity = sizes.capacity;
+        let round = Round {
+            ring,
+            segments,
+            outcomes,
+            paused_codes,
+            resumed_code,
+            used,
+            tokens,
+            tiles,
+            capacity,
+            ..Round::default()
+        };
+        let slice =
+            Slice { ring, tokens, tiles, placements, links, output, sums, ..Slice::default() };
+        Ok(Self { _block: block, sizes, round, slice })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scratch_is_bounded_whatever_the_input() {
+        assert!(Sizes::new(64 << 20, 1 << 40, 1 << 42, 1 << 20).total() < 1 << 30);
+        assert!(Sizes::new(Sizes::SMALLEST, 1 << 40, 1 << 42, 1).total() < 40 << 20);
+    }
+}

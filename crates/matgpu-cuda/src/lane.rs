@@ -1,0 +1,153 @@
+//! One thread's share of the pinned ring through which a file reaches the GPU.
+
+use std::{ptr, slice};
+
+use matgpu_core::{Batch, Result, StridedCopy, Target};
+
+use crate::memory::Block;
+use crate::place::Placer;
+use crate::{Event, Gpu, Pin, Space, Stream};
+
+/// Two pinned buffers: the thread fills one while the other crosses the bus.
+///
+/// The stored bytes cross as they are, and a kernel then puts them in their places.
+pub struct Lane {
+    stream: Stream,
+    pinned: Block,
+    /// Made on first use, as lanes that carry compressed bytes need none.
+    staging: Option<Block>,
+    /// For each buffer, when it has crossed.
+    sent: [Event; 2],
+    current: usize,
+    is_current_idle: bool,
+    used: usize,
+    batch: Batch,
+    placer: Placer,
+}
+
+impl Lane {
+    /// The size of one buffer. Smaller ones cost too many calls, and larger ones miss the cache.
+    pub const CAPACITY: usize = 2 << 20;
+    /// More lanes than this do not move more data, and their memory would add up.
+    pub const MOST: usize = 16;
+
+    /// An idle lane of this device, or a new one.
+    pub fn take(gpu: Gpu) -> Result<Self> {
+        let _context = gpu.enter()?;
+        if let Some(lane) = gpu.with_idle_lanes(Vec::pop) {
+            return Ok(lane);
+        }
+        Ok(Self {
+            stream: Stream::new(gpu)?,
+            pinned: Block::new(Space::Pinned(gpu, Pin::Register), 2 * Self::CAPACITY, 1).or_else(
+                |_| Block::new(Space::Pinned(gpu, Pin::HostAlloc), 2 * Self::CAPACITY, 1),
+            )?,
+            staging: None,
+            sent: [Event::new(gpu)?, Event::new(gpu)?],
+            current: 0,
+            is_current_idle: true,
+            used: 0,
+            batch: Batch::default(),
+            placer: Placer::default(),
+        })
+    }
+
+    /// `len` bytes to fill, and their offset for the copies that [`queue`](Self::queue) gets next.
+    pub fn stage(&mut self, len: usize) -> Result<(usize, &mut [u8])> {
+        assert!(len <= Self::CAPACITY);
+        if self.used + len > Self::CAPACITY {
+            self.flush()?;
+        }
+        let offset = self.used;
+        self.used = (offset + len).next_multiple_of(16);
+        Ok((offset, &mut self.buffer()?[offset..][..len]))
+    }
+
+    /// Queues a copy from the bytes last staged.
+    ///
+    /// # Safety
+    ///
+    /// `target` must be memory of this device, aligned for its type, that stays allocated until the
+    /// lane is finished or dropped.
+    pub unsafe fn queue(&mut self, copy: StridedCopy, target: Target) {
+        assert!(copy.from + copy.source_span() <= self.used);
+        self.batch.push(copy, target);
+    }
+
+    /// Blocks until every copy is done, then keeps the lane for the next load.
+    pub fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        self.stream.synchronize()?;
+        self.sent.iter().try_for_each(Event::synchronize)?;
+        self.stream
+            .gpu()
+            .with_idle_lanes(|idle| (idle.len() <= Self::MOST).then(|| idle.push(self)));
+        Ok(())
+    }
+
+    /// The current buffer, once the bus has finished with it.
+    pub(crate) fn buffer(&mut self) -> Result<&mut [u8]> {
+        if !self.is_current_idle {
+            self.sent[self.current].synchronize()?;
+            self.is_current_idle = true;
+        }
+        // SAFETY: the buffer is within `pinned`, which the lane owns, and no transfer is using it.
+        Ok(unsafe {
+            slice::from_raw_parts_mut(
+                ptr::with_exposed_provenance_mut(self.address()),
+                Self::CAPACITY,
+            )
+        })
+    }
+
+    /// Sends the front of the current buffer to `to`, and turns to the other buffer.
+    ///
+    /// # Safety
+    ///
+    /// `to` must be device memory with room for `len` bytes until `stream` has copied them.
+    pub(crate) unsafe fn send(
+        &mut self,
+        stream: Option<&Stream>,
+        to: usize,
+        len: usize,
+    ) -> Result<()> {
+        assert!(len <= Self::CAPACITY);
+        let stream = stream.unwrap_or(&self.stream);
+        // SAFETY: `buffer` waits for the event before it lends these bytes again. If recording
+        // fails, the caller drops the lane, whose memory is then retired.
+        unsafe { stream.copy(to, self.address(), len) }?;
+        stream.record(&self.sent[self.current])?;
+        (self.current, self.is_current_idle, self.used) = (1 - self.current, false, 0);
+        Ok(())
+    }
+
+    fn address(&self) -> usize {
+        self.pinned.address() + self.current * Self::CAPACITY
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if self.batch.is_empty() {
+            self.used = 0;
+            return Ok(());
+        }
+        let staging = match &self.staging {
+            Some(block) => block.address(),
+            None => {
+                self.staging.insert(Block::on_device(self.stream.gpu(), Self::CAPACITY)?).address()
+            }
+        };
+        // SAFETY: the stream orders this after the kernel that last read `staging`. `queue` checked
+        // each source, and its caller vouches for each target.
+        unsafe {
+            self.send(None, staging, self.used)?;
+            self.placer.launch(&self.stream, self.batch.drain().map(|copy| copy.shifted(staging)))
+        }
+    }
+}
+
+/// After a failure, no copy may still be writing to a target that the caller gets back.
+impl Drop for Lane {
+    fn drop(&mut self) {
+        let _ = self.stream.synchronize();
+    }
+}

@@ -1,0 +1,211 @@
+//! Streams and events, and the plain copies that are queued on them.
+
+use std::sync::Arc;
+
+use cudarc::driver::sys::{self, CUresult};
+use cudarc::driver::{CudaStream, result};
+use matgpu_core::{Error, Result};
+
+use crate::Gpu;
+use crate::driver::Checked;
+
+/// A queue of work on a device: matgpu's own, cudarc's, or any `cudaStream_t`.
+#[derive(Debug)]
+pub struct Stream {
+    gpu: Gpu,
+    raw: sys::CUstream,
+    owner: Owner,
+}
+
+#[derive(Debug)]
+enum Owner {
+    Us,
+    Cudarc { _alive: Arc<CudaStream> },
+    Caller,
+}
+
+// SAFETY: the driver lets any thread use a stream.
+unsafe impl Send for Stream {}
+// SAFETY: as above.
+unsafe impl Sync for Stream {}
+
+impl Stream {
+    /// A new stream that does not wait for the default one. It has the highest priority, so that
+    /// a load's short kernels do not queue behind a training step's long ones.
+    pub fn new(gpu: Gpu) -> Result<Self> {
+        let _context = gpu.enter()?;
+        let (_lowest, highest) =
+            result::stream::get_priority_range().checked("read the stream priorities")?;
+        let raw =
+            result::stream::create_with_priority(result::stream::StreamKind::NonBlocking, highest);
+        Ok(Self { gpu, raw: raw.checked("create a stream")?, owner: Owner::Us })
+    }
+
+    /// The same stream as cudarc's.
+    pub fn from_cudarc(stream: &Arc<CudaStream>) -> Result<Self> {
+        let gpu = Gpu::open(stream.context().ordinal())?;
+        if gpu.context().cu_ctx() != stream.context().cu_ctx() {
+            return Err(Error::invalid("the stream is not in the device's primary context"));
+        }
+        Ok(Self { gpu, raw: stream.cu_stream(), owner: Owner::Cudarc { _alive: stream.clone() } })
+    }
+
+    /// Borrows a `cudaStream_t` or `CUstream`. Null is the default stream.
+    ///
+    /// # Safety
+    ///
+    /// It must be a stream of the primary context of `gpu`, and outlive the result.
+    pub unsafe fn from_raw(gpu: Gpu, raw: sys::CUstream) -> Self {
+        Self { gpu, raw, owner: Owner::Caller }
+    }
+
+    /// The `CUstream`, which is also a `cudaStream_t`.
+    pub fn raw(&self) -> sys::CUstream {
+        self.raw
+    }
+
+    /// Its device.
+    pub fn gpu(&self) -> Gpu {
+        self.gpu
+    }
+
+    /// Blocks until all that is queued is done.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream is alive.
+        self.call("finish a stream's work", |raw| unsafe { sys::cuStreamSynchronize(raw) })
+    }
+
+    /// Makes later work on this stream wait for `event`, without blocking.
+    pub fn wait(&self, event: &Event) -> Result<()> {
+        // SAFETY: the stream and the event are alive.
+        self.call("order two streams", |raw| unsafe { sys::cuStreamWaitEvent(raw, event.raw, 0) })
+    }
+
+    /// An event that completes when all that is queued now has.
+    pub fn mark(&self) -> Result<Event> {
+        let event = Event::new(self.gpu)?;
+        self.record(&event).map(|()| event)
+    }
+
+    pub(crate) fn record(&self, event: &Event) -> Result<()> {
+        // SAFETY: the stream and the event are alive.
+        self.call("record an event", |raw| unsafe { sys::cuEventRecord(event.raw, raw) })
+    }
+
+    /// Queues a copy between any two kinds of memory. With pageable memory on either side, the
+    /// driver has finished with that memory when this returns.
+    ///
+    /// # Safety
+    ///
+    /// Both ranges must stay valid, and Rust must leave them alone, until the copy is done.
+    pub(crate) unsafe fn copy(&self, to: usize, from: usize, len: usize) -> Result<()> {
+        if len == 0 {
+            return Ok(());
+        }
+        // SAFETY: the caller vouches for the ranges, and addresses are unified on 64-bit systems.
+        self.call("copy memory", |raw| unsafe {
+            sys::cuMemcpyAsync(to as u64, from as u64, len, raw)
+        })
+    }
+
+    /// Queues a copy of a small table from ordinary memory.
+    ///
+    /// # Safety
+    ///
+    /// `to` must be device memory with room for it.
+    pub(crate) unsafe fn send<T: bytemuck::Pod>(&self, to: usize, table: &[T]) -> Result<()> {
+        // SAFETY: the driver has read pageable memory by the time that it returns.
+        unsafe { self.copy(to, table.as_ptr().expose_provenance(), size_of_val(table)) }
+    }
+
+    /// Blocks until `table` holds what is at `from` after all that is queued.
+    ///
+    /// # Safety
+    ///
+    /// `from` must be device memory of at least that size.
+    pub(crate) unsafe fn fetch<T: bytemuck::Pod>(
+        &self,
+        table: &mut [T],
+        from: usize,
+    ) -> Result<()> {
+        // SAFETY: `table` stays borrowed until the stream is idle.
+        unsafe { self.copy(table.as_mut_ptr().expose_provenance(), from, size_of_val(table)) }?;
+        self.synchronize()
+    }
+
+    /// # Safety
+    ///
+    /// The range must be device memory.
+    pub(crate) unsafe fn zero(&self, address: usize, len: usize) -> Result<()> {
+        // SAFETY: the caller vouches for the range.
+        self.call("clear memory", |raw| unsafe {
+            sys::cuMemsetD8Async(address as u64, 0, len, raw)
+        })
+    }
+
+    pub(crate) fn call(
+        &self,
+        doing: &str,
+        call: impl FnOnce(sys::CUstream) -> CUresult,
+    ) -> Result<()> {
+        let _context = self.gpu.enter()?;
+        call(self.raw).checked(doing)
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if matches!(self.owner, Owner::Us) {
+            // SAFETY: we made it. The driver finishes its work before it goes.
+            let _ = self.call("destroy a stream", |raw| unsafe { sys::cuStreamDestroy_v2(raw) });
+        }
+    }
+}
+
+/// A point in a [`Stream`].
+#[derive(Debug)]
+pub struct Event {
+    gpu: Gpu,
+    raw: sys::CUevent,
+}
+
+// SAFETY: the driver lets any thread use an event.
+unsafe impl Send for Event {}
+// SAFETY: as above.
+unsafe impl Sync for Event {}
+
+impl Event {
+    /// An event that counts as complete until it is recorded.
+    pub(crate) fn new(gpu: Gpu) -> Result<Self> {
+        let _context = gpu.enter()?;
+        let raw = result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)
+            .checked("create an event")?;
+        Ok(Self { gpu, raw })
+    }
+
+    /// Blocks until the work before it is done.
+    pub fn synchronize(&self) -> Result<()> {
+        let _context = self.gpu.enter()?;
+        // SAFETY: the event is alive.
+        unsafe { sys::cuEventSynchronize(self.raw) }.checked("finish a transfer")
+    }
+
+    /// Whether the work before it is done.
+    pub fn is_complete(&self) -> Result<bool> {
+        let _context = self.gpu.enter()?;
+        // SAFETY: the event is alive.
+        match unsafe { sys::cuEventQuery(self.raw) } {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            other => other.checked("finish a transfer").map(|()| true),
+        }
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        if let Ok(_context) = self.gpu.enter() {
+            // SAFETY: we made it. The driver keeps it for as long as a stream waits on it.
+            let _ = unsafe { sys::cuEventDestroy_v2(self.raw) };
+        }
+    }
+}
