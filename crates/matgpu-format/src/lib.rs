@@ -25,6 +25,6 @@ pub use catalog::{Catalog, Entry, Version};
 pub use limits::{Allowance, Limits};
 pub use node::{ArrayId, Container, Fields, Kind, Node, SparseParts};
 pub use piece::{Filter, Filters, Piece, Stored};
-pub use source::{Input, Source, SourceInput};
+pub use source::{Input, Source, SourceInput, check_range};
 pub use v5::{Expected, Stream};
 pub use visitor::{Feed, Role, Visitor};

@@ -73,6 +73,15 @@ impl Node {
         }
     }
 
+    /// Child `index` of a container, unless it is `[]` or was not entered.
+    pub fn child(&self, index: usize) -> Option<&Self> {
+        let Kind::Container { children, .. } = &self.kind else { return None };
+        children
+            .binary_search_by_key(&index, |&(own, _)| own)
+            .ok()
+            .map(|position| &children[position].1)
+    }
+
     /// The node as a container, if it is one.
     pub fn container(&self) -> Option<Container<'_>> {
         let Kind::Container { fields, .. } = &self.kind else { return None };
@@ -130,10 +139,14 @@ pub struct Container<'a> {
 }
 
 impl Container<'_> {
+    /// The number of fields, or 1 for a cell array.
+    pub fn children_per_element(&self) -> usize {
+        self.fields.map_or(1, |fields| fields.names().len())
+    }
+
     /// The number of children, saturating.
     pub fn child_count(&self) -> usize {
-        let per_element = self.fields.map_or(1, |fields| fields.names().len());
-        element_count(self.shape).unwrap_or(usize::MAX).saturating_mul(per_element)
+        element_count(self.shape).unwrap_or(usize::MAX).saturating_mul(self.children_per_element())
     }
 
     /// What child `index` adds to a printed path: `{3}`, `.x` or `(2).x`.

@@ -24,7 +24,7 @@ impl<T: AsRef<[u8]> + Send + Sync> Source for T {
 }
 
 /// Fails unless `len` bytes from `offset` lie within a file of `size` bytes.
-pub(crate) fn check_range(size: u64, offset: u64, len: u64) -> Result<()> {
+pub fn check_range(size: u64, offset: u64, len: u64) -> Result<()> {
     let end = offset.saturating_add(len);
     if end <= size {
         return Ok(());

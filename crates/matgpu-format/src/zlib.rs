@@ -121,8 +121,20 @@ impl<'a> StreamInput<'a> {
         })
     }
 
+    /// Fills a buffer of any size from `offset`. One of up to [`LONGEST_REQUEST`](Self::LONGEST_REQUEST)
+    /// bytes is a single request, so the next may start anywhere in it.
+    pub fn read_exact(&mut self, mut offset: u64, mut buffer: &mut [u8]) -> Result<()> {
+        while !buffer.is_empty() {
+            let present = self.at_least(offset, buffer.len().min(Self::LONGEST_REQUEST))?;
+            let (front, rest) = buffer.split_at_mut(present.len().min(buffer.len()));
+            front.copy_from_slice(&present[..front.len()]);
+            (offset, buffer) = (offset + front.len() as u64, rest);
+        }
+        Ok(())
+    }
+
     /// All that is inflated from `offset` on, which is at least `len` bytes.
-    pub fn at_least(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
+    fn at_least(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
         assert!(len <= Self::LONGEST_REQUEST && offset >= self.start);
         let end = offset + len as u64;
         while self.inflated() < end {

@@ -1,0 +1,244 @@
+//! An open MAT-file, of which only the variables' headers have been read.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, fs::File};
+
+use matgpu_core::{Error, Result, threads};
+use matgpu_cuda::{DeviceArray, Gpu, HostArray, Space};
+use matgpu_format::{Catalog, Limits, Source, Version};
+
+use crate::disk::DiskFile;
+use crate::load::{self, Array, Request};
+use crate::{Buffer, Info, LoadOptions, Selection, Variables};
+
+/// A MAT-file of any version. It is cheap to clone, and threads and forked processes can share it.
+#[derive(Clone)]
+pub struct MatFile(Arc<Opened>);
+
+struct Opened {
+    name: String,
+    catalog: Catalog,
+    disk: Option<Arc<DiskFile>>,
+}
+
+impl MatFile {
+    /// Opens a file and lists its variables. The extension does not matter.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with_limits(path, Limits::default())
+    }
+
+    /// As [`open`](Self::open), with other limits on nesting and element counts.
+    pub fn open_with_limits(path: impl AsRef<Path>, limits: Limits) -> Result<Self> {
+        /// One read of this much is quicker than the many short ones that would follow.
+        const SMALL_FILE: u64 = 64 << 10;
+        let name = path.as_ref().to_string_lossy();
+        let open = || -> Result<(Arc<dyn Source>, _)> {
+            let mut file = File::open(&path)?;
+            let metadata = file.metadata()?;
+            if metadata.is_file() && metadata.len() > SMALL_FILE {
+                let disk = Arc::new(DiskFile::new(file, &metadata));
+                return Ok((disk.clone(), Some(disk)));
+            }
+            let mut bytes = Vec::new();
+            if !std::os::unix::fs::FileTypeExt::is_char_device(&metadata.file_type()) {
+                file.read_to_end(&mut bytes)?;
+            }
+            Ok((Arc::new(bytes), None))
+        };
+        let (source, disk) = open().map_err(|error| error.in_file(&name))?;
+        Self::new(name.into_owned(), source, disk, limits)
+    }
+
+    /// Opens many files on up to `threads` threads, or on all cores. Each above 64 KiB holds a file descriptor.
+    pub fn open_many(
+        paths: &[impl AsRef<Path> + Sync],
+        threads: Option<usize>,
+    ) -> Result<Vec<Self>> {
+        let threads = threads.unwrap_or_else(threads::available).min(paths.len().div_ceil(8));
+        threads::map(threads, paths.len(), |index| Self::open(&paths[index]))
+    }
+
+    /// A MAT-file that is in memory. The bytes are not copied.
+    pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self> {
+        Self::from_source("<memory>", Arc::new(bytes), Limits::default())
+    }
+
+    /// A MAT-file from anything that can be read at an offset. Errors call it `name`.
+    pub fn from_source(name: &str, source: Arc<dyn Source>, limits: Limits) -> Result<Self> {
+        Self::new(name.to_owned(), source, None, limits)
+    }
+
+    fn new(
+        name: String,
+        source: Arc<dyn Source>,
+        disk: Option<Arc<DiskFile>>,
+        limits: Limits,
+    ) -> Result<Self> {
+        let catalog = Catalog::open(source, limits).map_err(|error| error.in_file(&name))?;
+        Ok(Self(Arc::new(Opened { name, catalog, disk })))
+    }
+
+    /// Its path, or the name that it was given.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Its format.
+    pub fn version(&self) -> Version {
+        self.catalog().version()
+    }
+
+    /// Its size in bytes.
+    pub fn size(&self) -> u64 {
+        self.catalog().source().size()
+    }
+
+    /// The names of its variables, in file order.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.catalog().entries().iter().map(|entry| entry.name.as_str())
+    }
+
+    /// What is wrong with each variable that is too damaged to have a name. While there is any, a
+    /// load must name what it wants.
+    pub fn damage(&self) -> impl Iterator<Item = Error> {
+        self.catalog().damage().iter().map(|error| error.clone().in_file(self.name()))
+    }
+
+    /// Oddities of the file that lose no data.
+    pub fn warnings(&self) -> &[String] {
+        self.catalog().warnings()
+    }
+
+    /// Describes what is at `path`, and `depth` levels of what is inside it, without loading it.
+    ///
+    /// A variable's own class and shape cost nothing. Looking inside a compressed v7 variable
+    /// inflates it up to the last header that is needed.
+    pub fn info(&self, path: &str, depth: usize) -> Result<Info> {
+        crate::info::describe(self.catalog(), path, depth)
+            .map_err(|error| error.in_file(self.name()))
+    }
+
+    /// Loads into ordinary memory. It starts CUDA only if the options ask for inflating on the GPU.
+    pub fn load_host(&self, options: &LoadOptions) -> Result<Variables<HostArray>> {
+        self.load(Space::Pageable, options)
+    }
+
+    /// Loads into page-locked memory, or fails.
+    pub fn load_pinned(&self, options: &LoadOptions) -> Result<Variables<HostArray>> {
+        self.load(Space::pinned(options.pin, options.device)?, options)
+    }
+
+    /// Loads into device memory, pitched unless the options say otherwise. Text stays on the host.
+    /// When it returns, the arrays are ready on every stream.
+    pub fn load_device(&self, gpu: Gpu, options: &LoadOptions) -> Result<Variables<DeviceArray>> {
+        self.load(Space::Device(gpu), options)
+    }
+
+    /// Loads into `space`: as [`DeviceArray`]s if that is a device, and else as [`HostArray`]s.
+    pub fn load<A: Array>(&self, space: Space, options: &LoadOptions) -> Result<Variables<A>> {
+        Ok(load_many(std::slice::from_ref(self), space, options)?.remove(0))
+    }
+
+    /// Loads one numeric array or slice into memory that the caller owns.
+    ///
+    /// The shapes must agree but for dimensions of 1, and so must the types, unless the selection
+    /// casts. The options' selections and layout are not used. After an error the buffer's
+    /// contents are unspecified.
+    pub fn load_into<'a>(
+        &self,
+        selection: impl Into<Selection>,
+        buffer: impl Into<Buffer<'a>>,
+        options: &LoadOptions,
+    ) -> Result<()> {
+        crate::load_into_many([(self, selection.into(), buffer.into())], options)
+    }
+
+    /// Decodes and verifies everything but keeps nothing. It gives the warnings, or else an error
+    /// for each bad variable.
+    pub fn check(&self, options: &LoadOptions) -> Result<Vec<String>, Vec<Error>> {
+        let check = |names: &mut dyn Iterator<Item = &str>| {
+            let requests =
+                names.map(|name| Request::new(self, &name.into())).collect::<Result<_>>()?;
+            load::discard(requests, options)
+        };
+        let mut errors: Vec<_> = self.damage().collect();
+        match check(&mut self.names()) {
+            Ok(warnings) if errors.is_empty() => {
+                return Ok([self.named_warnings(), warnings].concat());
+            }
+            Ok(_) => {}
+            Err(first) => {
+                errors.extend(self.names().filter_map(|name| check(&mut [name].into_iter()).err()));
+                errors.extend(errors.is_empty().then_some(first));
+            }
+        }
+        Err(errors)
+    }
+
+    pub(crate) fn catalog(&self) -> &Catalog {
+        &self.0.catalog
+    }
+
+    pub(crate) fn check_unchanged(&self) -> Result<()> {
+        self.0
+            .disk
+            .as_ref()
+            .map_or(Ok(()), |disk| disk.check_unchanged())
+            .map_err(|error| error.in_file(self.name()))
+    }
+
+    /// A warning about this file, as it is shown.
+    pub(crate) fn warning(&self, error: Error) -> String {
+        error.in_file(self.name()).to_string()
+    }
+
+    fn named_warnings(&self) -> Vec<String> {
+        self.warnings().iter().map(|warning| self.warning(Error::corrupt(warning))).collect()
+    }
+
+    fn requests(&self, options: &LoadOptions) -> Result<Vec<Request<'_>>> {
+        if !options.selections.is_empty() {
+            return options
+                .selections
+                .iter()
+                .map(|selection| Request::new(self, selection))
+                .collect();
+        }
+        match self.damage().next() {
+            Some(error) => Err(error),
+            None => self.names().map(|name| Request::new(self, &name.into())).collect(),
+        }
+    }
+}
+
+impl fmt::Debug for MatFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MatFile")
+            .field("name", &self.name())
+            .field("version", &self.version())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Loads the same selections from many files as one load, which shares threads, slabs and launches.
+pub fn load_many<A: Array>(
+    files: &[MatFile],
+    space: Space,
+    options: &LoadOptions,
+) -> Result<Vec<Variables<A>>> {
+    let requests = files.iter().map(|file| file.requests(options)).collect::<Result<Vec<_>>>()?;
+    let counts: Vec<_> = requests.iter().map(Vec::len).collect();
+    let mut loaded =
+        load::allocate(requests.into_iter().flatten().collect(), space, options)?.into_iter();
+    let gather = |(file, count): (&MatFile, _)| {
+        let mut variables = Variables::new(file.named_warnings());
+        loaded
+            .by_ref()
+            .take(count)
+            .for_each(|one| variables.push(one.path, one.value, one.warning));
+        variables
+    };
+    Ok(files.iter().zip(counts).map(gather).collect())
+}

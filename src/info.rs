@@ -1,0 +1,186 @@
+//! What a file holds, without its data.
+
+use std::ops::Range;
+
+use matgpu_core::{ElementType, Result, element_count};
+use matgpu_format::{
+    ArrayId, Catalog, Container, Filter, Kind, Node, Piece, Role, Stored, Version, Visitor,
+};
+
+use crate::path;
+use crate::select::Selector;
+use crate::subscripts::Subset;
+
+/// A description of one value.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Info {
+    /// What MATLAB's `class` would say.
+    pub class: String,
+    /// Its MATLAB shape. An object that cannot be decoded may have none.
+    pub shape: Vec<usize>,
+    /// What it holds.
+    pub kind: InfoKind,
+    /// Whether its data is compressed in the file.
+    pub compressed: bool,
+    /// The shape of the chunks in which a v7.3 array is stored, if it is.
+    pub chunk_shape: Option<Vec<usize>>,
+    /// What is inside, as deep as was asked, each with what it adds to the path: `.x`, `{3}` or
+    /// `(2).x`. Cells that hold `[]` are left out.
+    pub children: Vec<(String, Info)>,
+}
+
+/// What an [`Info`] describes.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum InfoKind {
+    /// A numeric or logical array.
+    Array(ElementType),
+    /// A char array.
+    Text,
+    /// A sparse matrix. The header of a compressed one does not tell `nonzeros`.
+    Sparse { element: ElementType, nonzeros: Option<usize> },
+    /// A cell array.
+    Cell,
+    /// A struct array or an old-style object. `fields` may be empty at depth 0.
+    Struct { fields: Vec<String> },
+    /// An object that cannot be decoded.
+    Opaque,
+}
+
+impl Info {
+    /// The bytes that its own data takes once loaded, with 32-bit sparse indices, if that is known.
+    pub fn bytes(&self) -> Option<usize> {
+        match self.kind {
+            InfoKind::Array(element) => element_count(&self.shape)?.checked_mul(element.size()),
+            InfoKind::Text => element_count(&self.shape)?.checked_mul(2),
+            InfoKind::Sparse { element, nonzeros } => nonzeros?
+                .checked_mul(element.size() + 4)?
+                .checked_add(self.shape[1].checked_add(1)?.checked_mul(4)?),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) fn describe(catalog: &Catalog, path: &str, depth: usize) -> Result<Info> {
+    let (position, steps) = path::parse(catalog, path)?;
+    let entry = &catalog.entries()[position];
+    let describe = || {
+        let head = entry.head.as_ref().map_err(Clone::clone)?;
+        let mut lister = Lister {
+            selector: Selector::new([&steps[..]].into_iter()),
+            depth,
+            looks_at_pieces: catalog.version() == Version::V73,
+            in_stream: entry.stream().is_some(),
+            arrays: Vec::new(),
+        };
+        let is_outside = head.container().is_none() || depth == 0 && steps.is_empty();
+        let walked = if is_outside && !lister.looks_at_pieces {
+            None
+        } else {
+            Some(catalog.walk(entry, &mut lister)?)
+        };
+        let found = path::follow(Some(walked.as_ref().unwrap_or(head)), &steps)?;
+        Ok(lister.info(found.node.unwrap_or(&Node::empty()), found.subset.as_ref(), depth))
+    };
+    describe().map_err(|error: matgpu_core::Error| error.within(&entry.name).at(entry.offset))
+}
+
+struct Lister<'a> {
+    selector: Selector<'a>,
+    depth: usize,
+    looks_at_pieces: bool,
+    in_stream: bool,
+    arrays: Vec<Storage>,
+}
+
+struct Storage {
+    shape: matgpu_core::Dims,
+    compressed: bool,
+    chunk_shape: Option<Vec<usize>>,
+}
+
+impl Lister<'_> {
+    fn info(&self, node: &Node, subset: Option<&Subset>, depth: usize) -> Info {
+        let (kind, id) = match &node.kind {
+            Kind::Dense { element, id } => (InfoKind::Array(*element), *id),
+            Kind::Text { id } => (InfoKind::Text, *id),
+            &Kind::Sparse { element, nonzeros, parts } => {
+                (InfoKind::Sparse { element, nonzeros }, parts.map(|parts| parts.values))
+            }
+            Kind::Container { fields: None, .. } => (InfoKind::Cell, None),
+            Kind::Container { fields: Some(fields), .. } => {
+                (InfoKind::Struct { fields: fields.names().to_vec() }, None)
+            }
+            Kind::Opaque { .. } => (InfoKind::Opaque, None),
+        };
+        let shape = subset.map_or(&node.shape, |subset| &subset.shape);
+        let mut children = Vec::new();
+        if let Some(container) = node.container().filter(|_| depth > 0) {
+            let container = Container { shape, ..container };
+            let mut inside = crate::load::children_within(node, subset);
+            // A field that holds `[]` is still worth a line, unless there are a great many.
+            let empty = Node::empty();
+            if container.fields.is_some() && container.child_count() <= inside.len() * 2 + 4096 {
+                let mut assigned = inside.into_iter().peekable();
+                let child =
+                    |index| assigned.next_if(|&(own, _)| own == index).unwrap_or((index, &empty));
+                inside = (0..container.child_count()).map(child).collect();
+            }
+            children.extend(
+                inside.into_iter().map(|(index, child)| {
+                    (container.step(index), self.info(child, None, depth - 1))
+                }),
+            );
+        }
+        let storage = id.map(|id| &self.arrays[id]);
+        let has_compressed_child = children.iter().any(|(_, child): &(_, Info)| child.compressed);
+        Info {
+            class: node.class().to_owned(),
+            shape: shape.to_vec(),
+            kind,
+            compressed: self.in_stream
+                || has_compressed_child
+                || storage.is_some_and(|storage| storage.compressed),
+            chunk_shape: storage.and_then(|storage| storage.chunk_shape.clone()),
+            children,
+        }
+    }
+}
+
+/// It asks for the first element of each v7.3 array, whose piece tells how all are stored.
+impl Visitor for Lister<'_> {
+    fn enter(&mut self, parent: Container<'_>, index: usize) -> bool {
+        self.selector.enter(parent, index, self.depth)
+    }
+
+    fn leave(&mut self) {
+        self.selector.leave();
+    }
+
+    fn is_finished(&self) -> bool {
+        self.selector.is_finished()
+    }
+
+    fn wants_data(&self) -> bool {
+        self.looks_at_pieces
+    }
+
+    fn array(&mut self, _role: Role, _element: ElementType, shape: &[usize]) -> Result<ArrayId> {
+        self.arrays.push(Storage { shape: shape.into(), compressed: false, chunk_shape: None });
+        Ok(self.arrays.len() - 1)
+    }
+
+    fn bounds(&self, id: ArrayId) -> Option<Vec<Range<usize>>> {
+        Some(self.arrays[id].shape.iter().map(|&extent| 0..extent.min(1)).collect())
+    }
+
+    fn piece(&mut self, id: ArrayId, piece: Piece) -> Result<()> {
+        let storage = &mut self.arrays[id];
+        storage.compressed |= matches!(&piece.stored, Stored::Filtered { filters, .. } if filters.contains(&Filter::Deflate));
+        if piece.extent != storage.shape && !matches!(piece.stored, Stored::Repeated(_)) {
+            storage.chunk_shape = Some(piece.extent.to_vec());
+        }
+        Ok(())
+    }
+}

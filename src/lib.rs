@@ -1,0 +1,65 @@
+//! Loads MATLAB MAT-files of every version straight into page-locked host memory and, by
+//! asynchronous DMA, into pitched GPU arrays and textures.
+//!
+//! ```
+//! let variables = matgpu::load_mat_pinned("fixtures/example.mat")?;
+//! let image = variables.array("image")?;
+//! let pixels: &[f32] = image.as_slice()?;
+//! assert_eq!(image.shape(), [121, 161]);
+//! assert_eq!(pixels.len(), 121 * 161);
+//! # Ok::<(), matgpu::Error>(())
+//! ```
+//!
+//! A [`MatFile`] is lazy. It loads the parts that [`LoadOptions`] name, by MATLAB's own paths:
+//!
+//! ```no_run
+//! use matgpu::{Gpu, LoadOptions, MatFile};
+//!
+//! let file = MatFile::open("fixtures/example.mat")?;
+//! let options = LoadOptions::new().select("scan.data").select("volume(:,:,5)");
+//! let on_gpu = file.load_device(Gpu::open(0)?, &options)?;
+//! let data = on_gpu.array("scan.data")?;
+//! println!("{:#x}, a column every {} bytes", data.address(), data.pitch_bytes());
+//! # Ok::<(), matgpu::Error>(())
+//! ```
+//!
+//! Values arrive in MATLAB's class and shape, column-major, with complex parts interleaved.
+
+mod buffer;
+mod disk;
+mod file;
+mod info;
+mod load;
+mod options;
+mod path;
+mod select;
+mod subscripts;
+mod value;
+mod variables;
+
+pub use matgpu_core::{
+    Arrangement, ByteSize, Complex, Element, ElementType, Error, ErrorKind, Layout, Order, Packing,
+    PitchRules, Printable, Result, Scalar, ShapeText, bf16, f16,
+};
+pub use matgpu_cuda::{
+    AddressMode, CudaArray, DeviceArray, Dimensions, Event, Gpu, HostArray, Inflater, Memory, Pin,
+    PitchedArray, Properties, Sampling, Space, Stream, Surface, TexelFormat, Texture, Upload,
+    UploadOptions, cudarc, lock_limit, release_cached_memory, settle_memory,
+};
+pub use matgpu_format::{Limits, Source, Version};
+
+pub use crate::buffer::{Buffer, load_into_many};
+pub use crate::file::{MatFile, load_many};
+pub use crate::info::{Info, InfoKind};
+pub use crate::load::Array;
+pub use crate::options::{IndexWidth, Inflate, LoadOptions, Progress, Selection};
+pub use crate::value::{Cell, Sparse, Struct, Text, Value};
+pub use crate::variables::Variables;
+
+/// Loads every variable of a file into page-locked memory, or fails. It never gives pageable memory.
+///
+/// CUDA pins the memory if there is a GPU, and `mlock` does otherwise. For a part of the file or
+/// other options, use [`MatFile::load_pinned`].
+pub fn load_mat_pinned(path: impl AsRef<std::path::Path>) -> Result<Variables<HostArray>> {
+    MatFile::open(path)?.load_pinned(&LoadOptions::new())
+}

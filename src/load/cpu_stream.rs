@@ -1,0 +1,63 @@
+//! Fills a compressed v7 variable while one core inflates it.
+
+use matgpu_core::Result;
+use matgpu_cuda::Inflater;
+use matgpu_format::zlib::StreamInput;
+use matgpu_format::{ArrayId, Input, Piece, Stored, Stream};
+
+use super::plan::{Copies, Mover, Planner, Walked, in_stream_order};
+use super::stage::{CAPACITY, Stage, WIDEST_GAP};
+use super::{Load, Task};
+
+/// After a failure, the stage must be dropped unfinished: the arrays are gone.
+pub(super) fn walk(load: &Load, task: &Task, stream: &Stream, stage: &mut Stage) -> Result<Walked> {
+    let source = load.monitor.watch(task.file);
+    let mut planner = Planner::new(
+        load,
+        task,
+        stage,
+        CpuStream(StreamInput::new(&source, stream.offset, stream.len)?),
+    );
+    let (node, expected) = stream.walk(&mut planner, task.file.catalog().limits())?;
+    let mut walked = Walked::new(node, planner.outputs);
+    if !load.options.skips_checksum {
+        walked.warning = stream.verify(expected, planner.mover.0.finish(expected.longest)?)?;
+    }
+    Ok(walked)
+}
+
+struct CpuStream<'a>(StreamInput<'a>);
+
+impl Input for CpuStream<'_> {
+    fn bytes(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
+        self.0.bytes(offset, len)
+    }
+}
+
+impl Mover for CpuStream<'_> {
+    const INFLATER: Option<Inflater> = Some(Inflater::Cpu);
+
+    fn take(
+        &mut self,
+        _id: ArrayId,
+        piece: Piece,
+        copies: Copies,
+        stage: &mut Stage,
+    ) -> Result<()> {
+        let Stored::Plain { offset } = piece.stored else {
+            unreachable!("a stream holds no chunks")
+        };
+        // The parts of several copies overlap, so each must be in the inflater's window all at once.
+        let longest = if copies.len() == 1 { CAPACITY } else { StreamInput::LONGEST_REQUEST };
+        in_stream_order(
+            copies,
+            offset as usize,
+            |_| (longest, WIDEST_GAP),
+            |part| {
+                let offset = part.copy.from as u64;
+                // SAFETY: the planner's targets outlive the stage's work, and only this thread fills them.
+                unsafe { stage.copy_part(part, |buffer| self.0.read_exact(offset, buffer)) }
+            },
+        )
+    }
+}

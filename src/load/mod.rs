@@ -1,0 +1,256 @@
+//! The pipeline, which is the same for every version and destination.
+//!
+//! Each variable that is asked for is a [`Task`]. Walking it allocates its arrays and plans the
+//! copies that fill them (`plan`). A compressed v7 variable is filled during that walk, as its
+//! stream is inflated on the CPU (`cpu_stream`) or the GPU (`on_gpu`). Any other leaves jobs, which
+//! threads then share (`jobs`). At the end the arrays are arranged as values (`assemble`).
+
+mod assemble;
+mod budget;
+mod choose;
+mod cpu_stream;
+mod jobs;
+mod monitor;
+mod on_gpu;
+mod plan;
+mod sparse;
+mod stage;
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use matgpu_core::{Arrangement, Error, Layout, Packing, Result, Scalar, Target, threads};
+use matgpu_cuda::{Arena, HostArray, Space};
+use matgpu_format::{Entry, Stream};
+
+pub use self::assemble::Array;
+pub(crate) use self::assemble::children_within;
+use self::budget::Budget;
+use self::choose::Workload;
+use self::monitor::Monitor;
+use self::plan::Walked;
+use self::stage::Stage;
+use crate::path::{self, Step};
+use crate::{LoadOptions, MatFile, Selection, Value};
+
+/// One path to load from one file.
+pub(crate) struct Request<'a> {
+    pub file: &'a MatFile,
+    pub path: String,
+    pub variable: usize,
+    pub steps: Vec<Step>,
+    pub cast: Option<Scalar>,
+    /// The caller's memory, if it is not to be allocated.
+    pub buffer: Option<Box<(Target, Layout)>>,
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn new(file: &'a MatFile, selection: &Selection) -> Result<Self> {
+        let (variable, steps) = path::parse(file.catalog(), &selection.path)
+            .map_err(|error| error.in_file(file.name()))?;
+        Ok(Self {
+            file,
+            path: selection.path.clone(),
+            variable,
+            steps,
+            cast: selection.cast,
+            buffer: None,
+        })
+    }
+}
+
+/// What one [`Request`] gave.
+pub(crate) struct Loaded<A> {
+    pub path: String,
+    pub value: Value<A>,
+    pub warning: Option<String>,
+}
+
+/// Loads into new arrays, and gives a value for each request.
+pub(crate) fn allocate<A: Array>(
+    requests: Vec<Request>,
+    space: Space,
+    options: &LoadOptions,
+) -> Result<Vec<Loaded<A>>> {
+    if A::IS_ON_DEVICE != matches!(space, Space::Device(_)) {
+        return Err(Error::invalid(
+            "a load gives device arrays in a device's space, and host arrays in any other",
+        ));
+    }
+    Load::new(space, options).run(requests)
+}
+
+/// Loads into the requests' buffers.
+///
+/// # Safety
+///
+/// Each buffer must be memory in `space` that holds its layout and is borrowed exclusively.
+pub(crate) unsafe fn fill(
+    requests: Vec<Request>,
+    space: Space,
+    options: &LoadOptions,
+) -> Result<()> {
+    let load = Load::new(space, options);
+    let tasks = tasks(&requests)?;
+    load.transfer(&tasks)?
+        .iter()
+        .zip(&tasks)
+        .try_for_each(|(walked, task)| assemble::check_buffers(task, walked))
+}
+
+/// Decodes and verifies without keeping the data, and gives the warnings.
+pub(crate) fn discard(requests: Vec<Request>, options: &LoadOptions) -> Result<Vec<String>> {
+    let loaded = Load { discards: true, ..Load::new(Space::Pageable, options) }
+        .run::<HostArray>(requests)?;
+    Ok(loaded.into_iter().filter_map(|loaded| loaded.warning).collect())
+}
+
+/// One variable and every request for a part of it. It is walked, and inflated, once.
+struct Task<'a> {
+    file: &'a MatFile,
+    entry: &'a Entry,
+    /// Each with its position among all requests.
+    requests: Vec<(usize, &'a Request<'a>)>,
+}
+
+impl Task<'_> {
+    /// Says which file and variable an error is in.
+    fn locate(&self, error: Error) -> Error {
+        let is_damage = error.kind() == matgpu_core::ErrorKind::Corrupt;
+        let error = error.within(&self.entry.name).in_file(self.file.name());
+        if is_damage { error.at(self.entry.offset) } else { error }
+    }
+
+    fn stream(&self) -> Option<&Stream> {
+        self.entry.stream()
+    }
+}
+
+fn tasks<'a>(requests: &'a [Request<'a>]) -> Result<Vec<Task<'a>>> {
+    let mut tasks = Vec::new();
+    let mut positions = HashMap::new();
+    for (index, request) in requests.iter().enumerate() {
+        let entry = &request.file.catalog().entries()[request.variable];
+        let position = *positions.entry(std::ptr::from_ref(entry)).or_insert(tasks.len());
+        if position == tasks.len() {
+            let task = Task { file: request.file, entry, requests: Vec::new() };
+            entry.head.as_ref().map_err(|error| task.locate(error.clone()))?;
+            tasks.push(task);
+        }
+        tasks[position].requests.push((index, request));
+    }
+    Ok(tasks)
+}
+
+/// What the threads of one load share.
+struct Load<'a> {
+    options: &'a LoadOptions,
+    threads: usize,
+    arrangement: Arrangement,
+    arena: Arena,
+    /// Text stays on the host when the rest goes to a device.
+    text_arena: Option<Arena>,
+    budget: Budget,
+    monitor: Monitor<'a>,
+    discards: bool,
+}
+
+impl<'a> Load<'a> {
+    fn new(space: Space, options: &'a LoadOptions) -> Self {
+        let on_device = matches!(space, Space::Device(_));
+        let packing =
+            options.packing.unwrap_or(if on_device { Packing::Pitched } else { Packing::Linear });
+        let threads = options.threads.unwrap_or_else(threads::available);
+        Self {
+            options,
+            threads,
+            arrangement: Arrangement {
+                packing,
+                order: options.order,
+                split_complex: options.split_complex,
+            },
+            arena: Arena::new(space, threads),
+            text_arena: on_device.then(|| Arena::new(Space::Pageable, threads)),
+            budget: Budget::new(options.memory_limit),
+            monitor: Monitor::new(options),
+            discards: false,
+        }
+    }
+
+    fn run<A: Array>(&self, requests: Vec<Request>) -> Result<Vec<Loaded<A>>> {
+        let mut values: Vec<_> = requests.iter().map(|_| None).collect();
+        let tasks = tasks(&requests)?;
+        for (task, mut walked) in tasks.iter().zip(self.transfer(&tasks)?) {
+            for (number, &(index, _)) in task.requests.iter().enumerate() {
+                // SAFETY: `transfer` has finished every write.
+                let value = unsafe { assemble::value(self, task, number, &mut walked) }
+                    .map_err(|error| task.locate(error))?;
+                let warning = walked
+                    .warning
+                    .take()
+                    .map(|text| task.file.warning(Error::corrupt(text).within(&task.entry.name)));
+                values[index] = Some((value, warning));
+            }
+        }
+        drop(tasks);
+        let loaded = requests.into_iter().zip(values.into_iter().flatten());
+        Ok(loaded
+            .map(|(request, (value, warning))| Loaded { path: request.path, value, warning })
+            .collect())
+    }
+
+    /// Walks every task and fills its arrays.
+    fn transfer(&self, tasks: &[Task]) -> Result<Vec<Walked>> {
+        let filled = self
+            .walk_all(tasks)
+            .and_then(|mut walked| jobs::run_all(self, tasks, &mut walked).map(|()| walked));
+        // A change to a file explains any damage that was found in it.
+        tasks
+            .chunk_by(|one, next| std::ptr::eq(one.file, next.file))
+            .try_for_each(|same| same[0].file.check_unchanged())?;
+        filled
+    }
+
+    fn walk_all(&self, tasks: &[Task]) -> Result<Vec<Walked>> {
+        let workload = |tasks: &mut dyn Iterator<Item = &Task>| -> Workload {
+            tasks
+                .filter_map(Task::stream)
+                .map(|stream| (stream.len as usize, stream.inflated_len as usize))
+                .collect()
+        };
+        self.monitor.expect(tasks.iter().filter_map(Task::stream).map(|stream| stream.len).sum());
+        let mut walked: Vec<Option<Walked>> = tasks.iter().map(|_| None).collect();
+        let mut refusals = on_gpu::Refusals::default();
+        if let Some(gpu) = choose::gpu_for(self, &workload(&mut tasks.iter()))? {
+            refusals = on_gpu::walk_streams(self, gpu, tasks, &mut walked)?;
+        }
+
+        // The longest go first, so that no thread starts one when the others are nearly done.
+        let mut rest: Vec<_> = (0..tasks.len()).filter(|&index| walked[index].is_none()).collect();
+        rest.sort_by_key(|&index| Reverse(tasks[index].stream().map(|stream| stream.len)));
+        let threads = workload(&mut rest.iter().map(|&index| &tasks[index]))
+            .threads(rest.len())
+            .min(self.threads);
+        let walk = |queue: &threads::Queue| {
+            let mut stage = Stage::default();
+            let walk_one = |index: usize| {
+                let task = &tasks[index];
+                let walked = match task.stream() {
+                    Some(stream) => cpu_stream::walk(self, task, stream, &mut stage),
+                    None => jobs::walk(self, task, &mut stage),
+                };
+                Ok((index, walked.map_err(|error| task.locate(error))?))
+            };
+            let done =
+                queue.map(|position| rest[position]).map(walk_one).collect::<Result<Vec<_>>>()?;
+            stage.finish().map(|()| done)
+        };
+        for (index, one) in
+            threads::drain(threads, rest.len(), || self.monitor.poll(), walk)?.into_iter().flatten()
+        {
+            walked[index] = Some(one);
+        }
+        refusals.check(self)?;
+        Ok(walked.into_iter().flatten().collect())
+    }
+}

@@ -1,0 +1,309 @@
+//! Fills arrays from streams that the GPU inflates: v7 variables and v7.3 chunks.
+//!
+//! The GPU never has the last word on a bad stream. What it refuses is left to the CPU, which
+//! gives the message, or else loads it.
+
+use matgpu_core::{Axis, Conversion, Error, ErrorKind, Result, Scalar, StridedCopy, threads};
+use matgpu_cuda::inflate::{self, Checksums, ReadStream, Reader, Verdict};
+use matgpu_cuda::{Gpu, Inflater, Space};
+use matgpu_format::filters::strip_fletcher32;
+use matgpu_format::zlib::Ending;
+use matgpu_format::{ArrayId, Filter, Input, Piece, Source, Stored};
+
+use super::jobs::{Chunk, Queued};
+use super::plan::{Copies, Mover, Planner, Routed, Walked, in_stream_order};
+use super::stage::Stage;
+use super::{Load, Task};
+use crate::Inflate;
+
+const DEFAULT_SCRATCH_LIMIT: usize = 2 << 30;
+
+/// Why the GPU left something to the CPU.
+#[derive(Default)]
+pub(super) struct Refusals(Option<Error>);
+
+impl Refusals {
+    /// Notes a failure that the CPU may not share. Any other ends the load.
+    fn note(&mut self, error: Error) -> Result<()> {
+        if matches!(
+            error.kind(),
+            ErrorKind::Cancelled | ErrorKind::Cuda | ErrorKind::InvalidArgument
+        ) {
+            return Err(error);
+        }
+        self.0.get_or_insert(error);
+        Ok(())
+    }
+
+    /// The CPU found no fault. That is a failure if the GPU was demanded.
+    pub(super) fn check(self, load: &Load) -> Result<()> {
+        self.0.filter(|_| load.options.inflate == Inflate::Gpu).map_or(Ok(()), Err)
+    }
+}
+
+/// Runs `consume` on each stream in turn. It gives the verdict of each for which that succeeded.
+fn inflate_each(
+    load: &Load,
+    gpu: Gpu,
+    sizes: impl Iterator<Item = (usize, usize)>,
+    read: &ReadStream,
+    refusals: &mut Refusals,
+    mut consume: impl FnMut(usize, &mut Reader, &mut Stage) -> Result<()>,
+) -> Result<Vec<Option<Verdict>>> {
+    let (lens, inflated): (Vec<_>, Vec<_>) = sizes.unzip();
+    let job = inflate::Job {
+        gpu,
+        lens: &lens,
+        read,
+        expected_output: inflated.iter().sum(),
+        scratch_limit: load.options.scratch_limit.unwrap_or(DEFAULT_SCRATCH_LIMIT),
+        threads: load.threads,
+        leaves_serial_streams: load.options.inflate == Inflate::Auto,
+    };
+    let mut succeeded = vec![false; lens.len()];
+    let verdicts = inflate::inflate(&job, |reader| {
+        let mut stage = Stage::default();
+        for (index, succeeded) in succeeded.iter_mut().enumerate() {
+            load.monitor.advance(0)?;
+            reader.open(index)?;
+            match consume(index, reader, &mut stage) {
+                Ok(()) => *succeeded = true,
+                Err(error) => refusals.note(error)?,
+            }
+        }
+        stage.finish()
+    });
+    match verdicts {
+        Ok(verdicts) => Ok(verdicts
+            .into_iter()
+            .zip(succeeded)
+            .map(|(verdict, succeeded)| succeeded.then_some(verdict))
+            .collect()),
+        Err(error) => refusals.note(error).map(|()| vec![None; lens.len()]),
+    }
+}
+
+/// Walks the tasks that are streams, and fills in `walked` for those that the GPU finds sound.
+pub(super) fn walk_streams(
+    load: &Load,
+    gpu: Gpu,
+    tasks: &[Task],
+    walked: &mut [Option<Walked>],
+) -> Result<Refusals> {
+    let streams: Vec<_> = tasks
+        .iter()
+        .enumerate()
+        .filter_map(|(index, task)| Some((index, task, task.stream()?)))
+        .collect();
+    let sizes =
+        streams.iter().map(|(_, _, stream)| (stream.len as usize, stream.inflated_len as usize));
+    let read = |index: usize, offset: usize, buffer: &mut [u8]| {
+        let (_, task, stream) = streams[index];
+        load.monitor.watch(task.file).read_at(stream.offset + offset as u64, buffer)
+    };
+    // The arrays of a failed walk stay here too, until no copy is queued on them.
+    let mut results = Vec::new();
+    let mut refusals = Refusals::default();
+    let verdicts = inflate_each(load, gpu, sizes, &read, &mut refusals, |index, reader, stage| {
+        let (_, task, stream) = streams[index];
+        let mut planner = Planner::new(load, task, stage, GpuStream { reader, load });
+        let found = stream.walk(&mut planner, task.file.catalog().limits());
+        results.push((planner.outputs, None));
+        let (node, expected) = found.map_err(|error| task.locate(error))?;
+        results[index].1 = Some((node, expected));
+        if load.options.skips_checksum {
+            Ok(())
+        } else {
+            reader.finish(expected.longest as usize).map_err(|error| task.locate(error))
+        }
+    })?;
+
+    for (((index, task, stream), (outputs, found)), verdict) in
+        streams.iter().zip(results).zip(verdicts)
+    {
+        let (Some((node, expected)), Some(verdict)) = (found, verdict) else { continue };
+        let verified = match verdict {
+            Verdict::Finished(Checksums { len, computed, stored }) => {
+                stream.verify(expected, Ending { len, computed, stored })
+            }
+            Verdict::Unfinished => Ok(None),
+            Verdict::Damaged => Err(damaged()),
+        };
+        match verified {
+            Ok(warning) => walked[*index] = Some(Walked { warning, ..Walked::new(node, outputs) }),
+            Err(error) => refusals.note(task.locate(error))?,
+        }
+    }
+    load.budget.reset_to(
+        walked
+            .iter()
+            .flatten()
+            .flat_map(|walked| &walked.outputs)
+            .filter_map(|output| output.array.as_ref()),
+    );
+    Ok(refusals)
+}
+
+fn damaged() -> Error {
+    Error::corrupt("the GPU found the compressed data damaged")
+}
+
+/// Inflates the deflated chunks among `jobs`, and says which jobs are done.
+pub(super) fn inflate_chunks(
+    load: &Load,
+    gpu: Gpu,
+    tasks: &[Task],
+    jobs: &[Queued],
+) -> Result<(Vec<bool>, Refusals)> {
+    let mut refusals = Refusals::default();
+    let mut chunks = Vec::new();
+    for (position, &(task, job)) in jobs.iter().enumerate() {
+        match job.deflated().map(Deflated::of) {
+            Some(Ok(deflated)) => chunks.push((position, &tasks[task], &job.copies, deflated)),
+            Some(Err(error)) => refusals.note(tasks[task].locate(error))?,
+            None => {}
+        }
+    }
+    let mut is_done = vec![false; jobs.len()];
+    let summed: Vec<_> =
+        chunks.iter().filter(|(.., deflated)| deflated.len < deflated.chunk.len).collect();
+    let check_sum = |index: usize| {
+        let (_, task, _, Deflated { chunk, .. }) = summed[index];
+        let mut stored = vec![0; chunk.len];
+        task.file
+            .catalog()
+            .source()
+            .read_at(chunk.offset, &mut stored)
+            .and_then(|()| strip_fletcher32(&stored).map(drop))
+    };
+    if let Err(error) =
+        threads::for_each(load.threads.min(summed.len().div_ceil(16)), summed.len(), check_sum)
+    {
+        return refusals.note(error).map(|()| (is_done, refusals));
+    }
+
+    let sizes = chunks.iter().map(|(.., deflated)| (deflated.len, deflated.chunk.decoded_len));
+    let read = |index: usize, offset: usize, buffer: &mut [u8]| {
+        let (_, task, _, deflated) = &chunks[index];
+        load.monitor.watch(task.file).read_at(deflated.chunk.offset + offset as u64, buffer)
+    };
+    let verdicts = inflate_each(load, gpu, sizes, &read, &mut refusals, |index, reader, stage| {
+        let (_, task, copies, Deflated { chunk, unshuffle, .. }) = &chunks[index];
+        let mut fill = || {
+            unshuffle.clone().map(|copy| reader.rearrange(copy, chunk.decoded_len)).transpose()?;
+            GpuStream { reader, load }.copy((*copies).clone(), 0, stage)?;
+            reader.finish(chunk.decoded_len)
+        };
+        fill().map_err(|error| task.locate(error))
+    })?;
+
+    for ((position, task, _, deflated), verdict) in chunks.iter().zip(verdicts) {
+        match verdict {
+            Some(Verdict::Finished(sums))
+                if sums.stored == Some(sums.computed)
+                    && sums.len == deflated.chunk.decoded_len as u64 =>
+            {
+                is_done[*position] = true;
+            }
+            Some(_) => refusals.note(task.locate(damaged()))?,
+            None => {}
+        }
+    }
+    Ok((is_done, refusals))
+}
+
+/// A chunk whose filters are in the order that the GPU can undo.
+struct Deflated<'a> {
+    chunk: &'a Chunk,
+    /// The length of the zlib stream, without a Fletcher-32 checksum.
+    len: usize,
+    unshuffle: Option<StridedCopy>,
+}
+
+impl<'a> Deflated<'a> {
+    fn of(chunk: &'a Chunk) -> Result<Self> {
+        let (len, filters) = match chunk.filters.strip_suffix(&[Filter::Fletcher32]) {
+            Some(filters) if chunk.len >= 4 => (chunk.len - 4, filters),
+            _ => (chunk.len, &chunk.filters[..]),
+        };
+        let unshuffle = match *filters {
+            [Filter::Deflate] => None,
+            [Filter::Shuffle(size @ 1..), Filter::Deflate]
+                if chunk.decoded_len.is_multiple_of(size as usize) =>
+            {
+                let (size, count) = (size as usize, chunk.decoded_len / size as usize);
+                let axes = [
+                    Axis { count: size, from_stride: count, to_stride: 1 },
+                    Axis { count, from_stride: 1, to_stride: size as isize },
+                ];
+                StridedCopy::new(0, 0, Conversion::none(Scalar::U8), axes)
+            }
+            _ => {
+                return Err(Error::unsupported(format!(
+                    "the GPU cannot undo the filters {:?}; inflate on the CPU",
+                    chunk.filters
+                )));
+            }
+        };
+        Ok(Self { chunk, len, unshuffle })
+    }
+}
+
+struct GpuStream<'a, 'r> {
+    reader: &'a mut Reader<'r>,
+    load: &'a Load<'a>,
+}
+
+impl GpuStream<'_, '_> {
+    fn copy(&mut self, copies: Copies, offset: usize, stage: &mut Stage) -> Result<()> {
+        let longest_copy = self.reader.longest_copy();
+        let by_kernel = |routed: &Routed| {
+            matches!(routed.space, Space::Device(_)) || routed.space.writer().is_some()
+        };
+        let cut = |routed: &Routed| {
+            if by_kernel(routed) {
+                (longest_copy, usize::MAX)
+            } else {
+                (Reader::LONGEST_FETCH, Reader::LONGEST_FETCH)
+            }
+        };
+        in_stream_order(copies, offset, cut, |part| {
+            let (offset, len) = (part.copy.from, part.copy.source_span());
+            if len >= Reader::LONGEST_FETCH / 2 {
+                self.load.monitor.advance(0)?;
+            }
+            // SAFETY: the arrays are aligned, outlive the inflating even if it fails, and get each element once.
+            unsafe {
+                if by_kernel(&part) {
+                    return self.reader.place(part.copy, part.target);
+                }
+                stage.copy_part(part, |buffer| {
+                    self.reader.bytes(offset, len).map(|bytes| buffer.copy_from_slice(bytes))
+                })
+            }
+        })
+    }
+}
+
+impl Input for GpuStream<'_, '_> {
+    fn bytes(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
+        self.reader.bytes(offset as usize, len)
+    }
+}
+
+impl Mover for GpuStream<'_, '_> {
+    const INFLATER: Option<Inflater> = Some(Inflater::Gpu);
+
+    fn take(
+        &mut self,
+        _id: ArrayId,
+        piece: Piece,
+        copies: Copies,
+        stage: &mut Stage,
+    ) -> Result<()> {
+        let Stored::Plain { offset } = piece.stored else {
+            unreachable!("a stream holds no chunks")
+        };
+        self.copy(copies, offset as usize, stage)
+    }
+}

@@ -1,0 +1,158 @@
+//! MATLAB's paths, such as `trials(2).x` and `c{3}(:,5)`: parsing them, and following them one step.
+
+use matgpu_core::{Error, ErrorKind, Result, ShapeText, element_count};
+use matgpu_format::{Catalog, Container, Kind, Node};
+
+use crate::subscripts::{Subscripts, Subset};
+
+const STEP_STARTS: [char; 3] = ['.', '(', '{'];
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Step {
+    Field(String),
+    Parentheses(Subscripts),
+    Braces(Subscripts),
+}
+
+/// The position in the catalog of the variable that `path` starts with, and the steps after it.
+pub(crate) fn parse(catalog: &Catalog, path: &str) -> Result<(usize, Vec<Step>)> {
+    // Writers other than MATLAB allow any character in a name, so the longest one that exists wins.
+    let ends = path.match_indices(STEP_STARTS).map(|(end, _)| end).chain([path.len()]);
+    let Some((position, end)) =
+        ends.rev().find_map(|end| Some((catalog.position(&path[..end])?, end)))
+    else {
+        let name = path.split(STEP_STARTS).next().unwrap_or(path);
+        let error =
+            not_found("variable", name, catalog.entries().iter().map(|entry| entry.name.as_str()));
+        return Err(match catalog.damage().first() {
+            Some(damage) => Error::corrupt(format!(
+                "{}; it may be the one that cannot be read ({damage})",
+                error.message()
+            )),
+            None => error,
+        });
+    };
+    let invalid =
+        |error: Error| Error::invalid(format!("\"{path}\" is not a path: {}", error.message()));
+    Ok((position, steps(&path[end..]).map_err(invalid)?))
+}
+
+fn steps(mut rest: &str) -> Result<Vec<Step>> {
+    let mut steps = Vec::new();
+    while let Some(first) = rest.chars().next() {
+        rest = &rest[first.len_utf8()..];
+        let mut enclosed = |close: char| {
+            let (inside, after) = rest
+                .split_once(close)
+                .ok_or_else(|| Error::invalid(format!("a \"{close}\" is missing")))?;
+            rest = after;
+            inside.parse()
+        };
+        steps.push(match first {
+            '(' => Step::Parentheses(enclosed(')')?),
+            '{' => Step::Braces(enclosed('}')?),
+            '.' => {
+                let name;
+                (name, rest) = rest.split_at(rest.find(STEP_STARTS).unwrap_or(rest.len()));
+                Step::Field(name.to_owned())
+            }
+            _ => return Err(Error::invalid(format!("\"{first}\" cannot follow a bracket"))),
+        });
+    }
+    Ok(steps)
+}
+
+/// The error for a name that is not there, which lists the nearest ones that are.
+pub(crate) fn not_found<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
+    const MOST_LISTED: usize = 8;
+    let mut known: Vec<_> = known.collect();
+    known.sort_by_cached_key(|other| {
+        strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase())
+    });
+    let listed = known[..known.len().min(MOST_LISTED)].join(", ");
+    let others = match known.len() {
+        0 => "there are none".to_owned(),
+        1..=MOST_LISTED => format!("the nearest are {listed}"),
+        count => format!("the nearest of {count} are {listed}"),
+    };
+    Error::new(ErrorKind::NotFound, format!("there is no {what} \"{name}\"; {others}"))
+}
+
+/// What the next steps of a path take from a cell or struct array.
+#[derive(Clone, Debug)]
+pub(crate) enum Choice {
+    /// One child, which this many steps name.
+    Child { index: usize, steps: usize },
+    /// Some of its elements, which ends the path.
+    Elements(Subset),
+}
+
+/// `steps` is not empty.
+pub(crate) fn choose(container: Container, steps: &[Step]) -> Result<Choice> {
+    let shape = container.shape;
+    let field = |element: usize, name: &str, steps| {
+        let names = container.fields.map_or(&[][..], |fields| fields.names());
+        let position = names.iter().position(|other| other == name);
+        let position =
+            position.ok_or_else(|| not_found("field", name, names.iter().map(String::as_str)))?;
+        Ok(Choice::Child {
+            index: element.saturating_mul(names.len()).saturating_add(position),
+            steps,
+        })
+    };
+    match (steps, container.fields) {
+        ([Step::Parentheses(subscripts)], _) => Ok(Choice::Elements(subscripts.resolve(shape)?)),
+        ([Step::Braces(subscripts), ..], None) => {
+            Ok(Choice::Child { index: subscripts.resolve(shape)?.only()?, steps: 1 })
+        }
+        (_, None) => Err(Error::invalid(format!(
+            "it is a {} cell array, so name a cell with braces: {{1}}",
+            ShapeText(shape)
+        ))),
+        ([Step::Field(name), ..], _) if element_count(shape) == Some(1) => field(0, name, 1),
+        ([Step::Parentheses(subscripts), Step::Field(name), ..], _) => {
+            field(subscripts.resolve(shape)?.only()?, name, 2)
+        }
+        _ => Err(Error::invalid(format!(
+            "it is a {} struct array, so name an element and a field: (1).name",
+            ShapeText(shape)
+        ))),
+    }
+}
+
+/// Where a path ends.
+pub(crate) struct Found<'a> {
+    /// `None` for `[]`, which has no node.
+    pub node: Option<&'a Node>,
+    /// The part of it that is wanted, if the path ends in subscripts.
+    pub subset: Option<Subset>,
+}
+
+/// Follows `steps` down from a variable whose walk entered them. Errors name the steps that worked.
+pub(crate) fn follow<'a>(node: Option<&'a Node>, steps: &[Step]) -> Result<Found<'a>> {
+    let empty = Node::empty();
+    let here = node.unwrap_or(&empty);
+    match (steps, &here.kind, node.and_then(|node| Some((node, node.container()?)))) {
+        ([], ..) => Ok(Found { node, subset: None }),
+        (_, _, Some((parent, container))) => match choose(container, steps)? {
+            Choice::Elements(subset) => Ok(Found { node, subset: Some(subset) }),
+            Choice::Child { index, steps: used } => follow(parent.child(index), &steps[used..])
+                .map_err(|error| error.within(&container.step(index))),
+        },
+        ([Step::Parentheses(subscripts)], Kind::Dense { .. } | Kind::Text { .. }, _) => {
+            Ok(Found { node, subset: Some(subscripts.resolve(&here.shape)?) })
+        }
+        (_, Kind::Sparse { .. }, _) => {
+            Err(Error::unsupported("a sparse matrix can only be loaded whole"))
+        }
+        (_, Kind::Opaque { class }, _) => {
+            Err(Error::unsupported(format!("it is a {class} object, which cannot be decoded")))
+        }
+        _ => {
+            let (shape, class) = (ShapeText(&here.shape), here.class());
+            Err(Error::invalid(format!(
+                "it is a {shape} {class} array, so only one pair of parentheses can follow"
+            )))
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! MATLAB's subscripts, such as `1:2:end,:,5`: 1-based and inclusive.
+
+use std::str::FromStr;
+
+use matgpu_core::{Dims, Error, Result, ShapeText, Span, element_count};
+use smallvec::SmallVec;
+
+/// What stands between a pair of brackets.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Subscripts(Vec<Subscript>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Subscript {
+    All,
+    Range { first: Index, step: i128, last: Index },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Index {
+    from_end: bool,
+    number: i128,
+}
+
+impl FromStr for Subscripts {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        text.split(',').map(|text| Subscript::parse(text.trim())).collect::<Result<_>>().map(Self)
+    }
+}
+
+impl Subscript {
+    fn parse(text: &str) -> Result<Self> {
+        let number = |text: &str| text.replace(' ', "").parse::<i64>().ok().map(i128::from);
+        let index = |text: &str| match text.trim().strip_prefix("end").map(str::trim) {
+            None => Some(Index { from_end: false, number: number(text)? }),
+            Some("") => Some(Index { from_end: true, number: 0 }),
+            Some(rest) => Some(Index {
+                from_end: true,
+                number: number(rest).filter(|_| rest.starts_with(['+', '-']))?,
+            }),
+        };
+        let range = |first, step, last| {
+            Some(Self::Range { first: index(first)?, step: number(step)?, last: index(last)? })
+        };
+        let parsed = match text.split(':').collect::<Vec<_>>()[..] {
+            ["", ""] => Some(Self::All),
+            [only] => range(only, "1", only),
+            [first, last] => range(first, "1", last),
+            [first, step, last] => range(first, step, last),
+            _ => None,
+        };
+        parsed.ok_or_else(|| {
+            Error::invalid(format!("\"{text}\" is not a subscript such as 5, 1:100, 1:2:end or :"))
+        })
+    }
+
+    /// The span, or else the index that is out of range.
+    fn span(self, extent: usize) -> Result<Span, i128> {
+        let Self::Range { first, step, last } = self else { return Ok(Span::all(extent)) };
+        let [first, last] = [first, last]
+            .map(|index| index.number + if index.from_end { extent as i128 } else { 0 });
+        if step == 0 || (last - first).signum() == -step.signum() {
+            return Ok(Span::all(0));
+        }
+        let count = (last - first) / step + 1;
+        let last = first + (count - 1) * step;
+        if let Some(outside) =
+            [first, last].into_iter().find(|index| !(1..=extent as i128).contains(index))
+        {
+            return Err(outside);
+        }
+        let distance = if count == 1 { 1 } else { step.unsigned_abs() as usize };
+        Ok(Span {
+            start: first.min(last) as usize - 1,
+            step: distance,
+            count: count as usize,
+            reversed: step < 0,
+        })
+    }
+}
+
+impl Subscripts {
+    /// As in MATLAB, the last subscript runs through all the remaining dimensions.
+    pub(crate) fn resolve(&self, shape: &[usize]) -> Result<Subset> {
+        let last = self.0.len() - 1;
+        let extent = |axis: usize| match shape.get(axis..).unwrap_or_default() {
+            rest if axis == last => element_count(rest).unwrap_or(usize::MAX),
+            rest => rest.first().copied().unwrap_or(1),
+        };
+        let extents: Dims = (0..=last).map(extent).collect();
+        let span = |(axis, subscript): (usize, &Subscript)| {
+            subscript.span(extents[axis]).map_err(|index| {
+                let (position, extent, shape) = (axis + 1, extents[axis], ShapeText(shape));
+                Error::invalid(format!("subscript {position} is {index}, but it runs from 1 to {extent} in a {shape} array"))
+            })
+        };
+        let spans: SmallVec<_> = self.0.iter().enumerate().map(span).collect::<Result<_>>()?;
+
+        let mut result: Dims = spans.iter().map(|span: &Span| span.count).collect();
+        if last == 0 {
+            let is_column = self.0[0] == Subscript::All || matches!(shape, [rows, 1] if *rows != 1);
+            result.insert(usize::from(is_column), 1);
+        }
+        while result.len() > 2 && result.last() == Some(&1) {
+            result.pop();
+        }
+        Ok(Subset { spans, extents, shape: result })
+    }
+}
+
+/// The elements that subscripts pick from an array.
+#[derive(Clone, Debug)]
+pub(crate) struct Subset {
+    pub spans: SmallVec<[Span; 4]>,
+    extents: Dims,
+    /// The shape that MATLAB would give them.
+    pub shape: Dims,
+}
+
+impl Subset {
+    /// The 0-based linear index of its one element.
+    pub(crate) fn only(&self) -> Result<usize> {
+        if self.spans.iter().any(|span| span.count != 1) {
+            let shape = ShapeText(&self.shape);
+            return Err(Error::invalid(format!(
+                "one element must be named here, not {shape}; end the path with (...) to take several"
+            )));
+        }
+        Ok(self.spans.iter().zip(&self.extents).rfold(0_usize, |index, (span, &extent)| {
+            index.saturating_mul(extent).saturating_add(span.start)
+        }))
+    }
+
+    /// Where the element with this linear index comes in the subset, if it is in it.
+    pub(crate) fn position(&self, mut index: usize) -> Option<usize> {
+        let (mut position, mut weight) = (0, 1);
+        for (span, &extent) in self.spans.iter().zip(&self.extents) {
+            position += weight * span.position(index.checked_rem(extent)?)?;
+            (index, weight) = (index / extent, weight * span.count);
+        }
+        Some(position)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolve(text: &str, shape: &[usize]) -> Result<Subset> {
+        text.parse::<Subscripts>()?.resolve(shape)
+    }
+
+    #[test]
+    fn slices_have_matlabs_shapes() {
+        let cases: [(_, &[usize], &[usize]); 8] = [
+            ("1:2:end, :, 5", &[7, 4, 6], &[4, 4]),
+            ("2,:,:", &[7, 4, 6], &[1, 4, 6]),
+            (":,end-1:end", &[7, 4, 6], &[7, 2]),
+            (":", &[7, 4], &[28, 1]),
+            ("3:9", &[7, 4], &[1, 7]),
+            ("end:-2:1", &[7, 1], &[4, 1]),
+            ("5:4,:", &[7, 4], &[0, 4]),
+            (":,:,1,1", &[7, 4], &[7, 4]),
+        ];
+        for (text, shape, expected) in cases {
+            assert_eq!(&resolve(text, shape).unwrap().shape[..], expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn an_index_out_of_range_is_named_with_its_bounds() {
+        let error = resolve("0:3,:", &[7, 4]).unwrap_err();
+        assert_eq!(error.message(), "subscript 1 is 0, but it runs from 1 to 7 in a 7x4 array");
+        assert!(
+            resolve(":,:,2", &[7, 4]).is_err()
+                && resolve("1:", &[7, 4]).is_err()
+                && resolve("end5", &[7, 4]).is_err()
+        );
+    }
+}

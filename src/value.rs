@@ -1,0 +1,212 @@
+//! Loaded values. `A` is the type of their arrays: [`HostArray`] or [`DeviceArray`](crate::DeviceArray).
+
+use matgpu_core::Dims;
+use matgpu_cuda::HostArray;
+use matgpu_format::{Container, Fields};
+
+/// Anything that a MATLAB variable, cell or field can hold.
+#[derive(Debug)]
+pub enum Value<A> {
+    /// A numeric or logical array.
+    Array(A),
+    /// A char array, which is always on the host.
+    Text(Text),
+    /// A sparse matrix.
+    Sparse(Box<Sparse<A>>),
+    /// A cell array.
+    Cell(Cell<A>),
+    /// A struct array or an old-style object.
+    Struct(Struct<A>),
+    /// A function handle or a classdef object, such as a string or a table, which cannot be decoded.
+    Opaque {
+        /// Its MATLAB class.
+        class: String,
+    },
+}
+
+impl<A> Value<A> {
+    /// The numeric or logical array, if that is what it is.
+    pub fn as_array(&self) -> Option<&A> {
+        if let Self::Array(array) = self { Some(array) } else { None }
+    }
+
+    /// Calls `visit` for everything but cells and structs, at any depth, with its path. `path` is
+    /// this value's own.
+    pub fn try_for_each_leaf<'a, E>(
+        &'a self,
+        path: &str,
+        visit: &mut impl FnMut(&str, &'a Self) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (children, fields) = match self {
+            Self::Cell(cell) => (&cell.0, None),
+            Self::Struct(array) => (&array.children, Some(&array.fields)),
+            _ => return visit(path, self),
+        };
+        let container = Container { shape: &children.shape, fields };
+        children.iter().enumerate().try_for_each(|(index, child)| {
+            child.try_for_each_leaf(&(path.to_owned() + &container.step(index)), visit)
+        })
+    }
+
+    /// The same tree with every array, those of sparse matrices included, passed through `convert`.
+    /// All the `[]` of one container share one array.
+    pub fn try_map<B, E>(self, convert: &mut impl FnMut(A) -> Result<B, E>) -> Result<Value<B>, E> {
+        Ok(match self {
+            Self::Array(array) => Value::Array(convert(array)?),
+            Self::Text(text) => Value::Text(text),
+            Self::Sparse(sparse) => Value::Sparse(Box::new(Sparse {
+                shape: sparse.shape,
+                column_starts: convert(sparse.column_starts)?,
+                row_indices: convert(sparse.row_indices)?,
+                values: convert(sparse.values)?,
+            })),
+            Self::Cell(cell) => Value::Cell(Cell(cell.0.try_map(convert)?)),
+            Self::Struct(Struct { fields, children }) => {
+                Value::Struct(Struct { fields, children: children.try_map(convert)? })
+            }
+            Self::Opaque { class } => Value::Opaque { class },
+        })
+    }
+}
+
+/// A char array, as MATLAB keeps it: UTF-16 units in column-major order.
+#[derive(Debug)]
+pub struct Text(pub(crate) HostArray);
+
+impl Text {
+    /// The units, as an array of `u16` in MATLAB's shape.
+    pub fn units(&self) -> &HostArray {
+        &self.0
+    }
+
+    /// The rows as strings, with their trailing spaces. Above two dimensions, page follows page.
+    pub fn rows(&self) -> Vec<String> {
+        let units: &[u16] = self.0.as_slice().expect("text is loaded as u16");
+        let (height, width) = (self.0.shape()[0], self.0.shape()[1]);
+        if units.is_empty() {
+            return Vec::new();
+        }
+        let row = |page: &[u16], first| {
+            String::from_utf16_lossy(
+                &page[first..].iter().step_by(height).copied().collect::<Vec<_>>(),
+            )
+        };
+        units
+            .chunks(height * width)
+            .flat_map(|page| (0..height).map(move |first| row(page, first)))
+            .collect()
+    }
+}
+
+/// A sparse matrix in 0-based CSC form, validated, as cuSPARSE and SciPy take it.
+///
+/// The arrays are contiguous column vectors. Both index arrays are `i32` or both `i64`.
+#[derive(Debug)]
+pub struct Sparse<A> {
+    /// The rows and the columns.
+    pub shape: [usize; 2],
+    /// Where each column starts in the other two arrays, and then the number of nonzeros.
+    pub column_starts: A,
+    /// The row of each nonzero.
+    pub row_indices: A,
+    /// The nonzeros.
+    pub values: A,
+}
+
+/// A cell array.
+#[derive(Debug)]
+pub struct Cell<A>(pub(crate) Children<A>);
+
+impl<A> Cell<A> {
+    /// Its MATLAB shape.
+    pub fn shape(&self) -> &[usize] {
+        &self.0.shape
+    }
+
+    /// The cell with this 0-based, column-major index.
+    pub fn get(&self, index: usize) -> Option<&Value<A>> {
+        self.0.get(index)
+    }
+
+    /// The cells in column-major order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Value<A>> {
+        self.0.iter()
+    }
+}
+
+/// A struct array, or an old-style object.
+#[derive(Debug)]
+pub struct Struct<A> {
+    pub(crate) fields: Fields,
+    pub(crate) children: Children<A>,
+}
+
+impl<A> Struct<A> {
+    /// Its MATLAB shape.
+    pub fn shape(&self) -> &[usize] {
+        &self.children.shape
+    }
+
+    /// `struct`, or the class of the object.
+    pub fn class(&self) -> &str {
+        self.fields.class()
+    }
+
+    /// The names in stored order. A repeated one has `#2`, `#3`... from its second use on.
+    pub fn field_names(&self) -> &[String] {
+        self.fields.names()
+    }
+
+    /// A field of the element with this 0-based, column-major index.
+    pub fn get(&self, element: usize, field: &str) -> Option<&Value<A>> {
+        let names = self.field_names();
+        self.children.get(
+            element
+                .checked_mul(names.len())?
+                .checked_add(names.iter().position(|name| name == field)?)?,
+        )
+    }
+
+    /// Every field of the first element, then of the second, and so on.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Value<A>> {
+        self.children.iter()
+    }
+}
+
+/// The values in a container. Those that are `[]` take no memory.
+#[derive(Debug)]
+pub(crate) struct Children<A> {
+    pub shape: Dims,
+    pub len: usize,
+    /// In order of index.
+    pub assigned: Vec<(usize, Value<A>)>,
+    /// Stands for all the others, if there are any.
+    pub empty: Option<Box<Value<A>>>,
+}
+
+impl<A> Children<A> {
+    fn get(&self, index: usize) -> Option<&Value<A>> {
+        match self.assigned.binary_search_by_key(&index, |&(own, _)| own) {
+            Ok(position) => Some(&self.assigned[position].1),
+            Err(_) => self.empty.as_deref().filter(|_| index < self.len),
+        }
+    }
+
+    fn iter(&self) -> impl ExactSizeIterator<Item = &Value<A>> {
+        let mut assigned = self.assigned.iter().peekable();
+        (0..self.len).map(move |index| match assigned.next_if(|(own, _)| *own == index) {
+            Some((_, value)) => value,
+            None => self.empty.as_deref().expect("a gap has an empty value"),
+        })
+    }
+
+    fn try_map<B, E>(self, convert: &mut impl FnMut(A) -> Result<B, E>) -> Result<Children<B>, E> {
+        let assigned = self
+            .assigned
+            .into_iter()
+            .map(|(index, value)| Ok((index, value.try_map(convert)?)))
+            .collect::<Result<_, E>>()?;
+        let empty = self.empty.map(|value| value.try_map(convert)).transpose()?.map(Box::new);
+        Ok(Children { shape: self.shape, len: self.len, assigned, empty })
+    }
+}

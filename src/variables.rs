@@ -1,0 +1,73 @@
+//! The result of a load.
+
+use matgpu_core::{Error, Result};
+
+use crate::{Value, path};
+
+/// Loaded values in the order asked for, keyed by their names or by the paths that were selected.
+#[derive(Debug)]
+pub struct Variables<A> {
+    values: Vec<(String, Value<A>)>,
+    warnings: Vec<String>,
+}
+
+impl<A> Variables<A> {
+    pub(crate) fn new(warnings: Vec<String>) -> Self {
+        Self { values: Vec::new(), warnings }
+    }
+
+    pub(crate) fn push(&mut self, key: String, value: Value<A>, warning: Option<String>) {
+        self.values.push((key, value));
+        self.warnings.extend(warning);
+    }
+
+    /// The value with this key. The error lists near ones.
+    pub fn get(&self, key: &str) -> Result<&Value<A>> {
+        Ok(&self.values[self.position(key)?].1)
+    }
+
+    /// The numeric or logical array with this key.
+    pub fn array(&self, key: &str) -> Result<&A> {
+        self.get(key)?
+            .as_array()
+            .ok_or_else(|| Error::invalid("it is not a numeric or logical array").within(key))
+    }
+
+    /// Takes a value out.
+    pub fn take(&mut self, key: &str) -> Result<Value<A>> {
+        Ok(self.values.remove(self.position(key)?).1)
+    }
+
+    /// Takes a numeric or logical array out, for instance to upload it.
+    pub fn take_array(&mut self, key: &str) -> Result<A> {
+        self.array(key)?;
+        let Value::Array(array) = self.take(key)? else { unreachable!("it was an array just now") };
+        Ok(array)
+    }
+
+    /// The keys and the values.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Value<A>)> {
+        self.values.iter().map(|(key, value)| (key.as_str(), value))
+    }
+
+    /// Oddities of the file that lost no data, ready to print.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    fn position(&self, key: &str) -> Result<usize> {
+        let keys = || self.iter().map(|(key, _)| key);
+        keys()
+            .position(|own| own == key)
+            .ok_or_else(|| path::not_found("loaded variable", key, keys()))
+    }
+}
+
+impl<A> IntoIterator for Variables<A> {
+    type Item = (String, Value<A>);
+    type IntoIter = std::vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.values.into_iter()
+    }
+}
