@@ -131,7 +131,8 @@ impl Cursor {
                 table.len
             )));
         }
-        Ok((table, width.max(1) as usize))
+        // A struct without fields may give any width.
+        Ok((table, width.clamp(1, LONGEST_READ) as usize))
     }
 }
 
