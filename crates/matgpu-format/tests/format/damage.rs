@@ -82,3 +82,15 @@ fn a_changed_byte_of_a_checksummed_chunk_never_gives_a_wrong_value() {
         }
     }
 }
+
+#[test]
+fn a_struct_without_fields_may_give_any_name_width() {
+    // The flags, a 1x1 shape, the name `s`, the width and a table of no bytes.
+    let words = [14, 56, 6, 8, 2, 0, 5, 8, 1, 1, 0x1_0001, b's'.into(), 0x4_0005, 1 << 20, 1, 0];
+    let bytes = fixture("octave/v6.mat")
+        .into_iter()
+        .take(128)
+        .chain(words.into_iter().flat_map(u32::to_le_bytes));
+    let (node, _) = variable(&open(bytes.collect()).unwrap(), "s").unwrap();
+    assert_eq!((node.class(), node.container().unwrap().child_count()), ("struct", 0));
+}

@@ -48,12 +48,10 @@ fn collect(path: String, node: &Node, arrays: &[Array], leaves: &mut Map<String,
             json!({"kind": "sparse", "dtype": dtype, "shape": shape, "nnz": count, "adler32": sum(&all.concat())})
         }
         Kind::Opaque { class } => json!({"kind": "opaque", "class": class}),
-        Kind::Container { children, .. } => {
+        Kind::Container { .. } => {
             let (container, empty) = (node.container().unwrap(), Node::empty());
-            let mut children = children.iter().peekable();
             for index in 0..container.child_count() {
-                let child =
-                    children.next_if(|(at, _)| *at == index).map_or(&empty, |(_, child)| child);
+                let child = node.child(index).unwrap_or(&empty);
                 collect(path.clone() + &container.step(index), child, arrays, leaves);
             }
             return;

@@ -36,16 +36,13 @@ pub(crate) fn load(catalog: &Catalog, entry: &Entry, room: usize) -> Result<(Nod
             (catalog.walk(entry, &mut loader)?, loader.arrays)
         }
         Some(stream) => {
-            let mut input = StreamInput::new(catalog.source(), stream.offset, stream.len)?;
-            let mut inflated = Vec::new();
-            while let Ok(more) = input.at_least(inflated.len() as u64, 1) {
-                inflated.extend_from_slice(more);
-                take(&mut { room }, Some(inflated.len()))?;
-            }
-            let mut input = StreamInput::new(catalog.source(), stream.offset, stream.len)?;
+            let input = || StreamInput::new(catalog.source(), stream.offset, stream.len);
+            let ending = input()?.finish(room as u64)?;
+            let mut inflated = vec![0; ending.len as usize];
+            input()?.read_exact(0, &mut inflated)?;
             let mut loader = Loader::new(&inflated, room);
             let (node, expected) = stream.walk(&mut loader, catalog.limits())?;
-            stream.verify(expected, input.finish(expected.longest)?)?;
+            stream.verify(expected, ending)?;
             (node, loader.arrays)
         }
     };
