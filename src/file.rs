@@ -194,7 +194,7 @@ impl MatFile {
         error.in_file(self.name()).to_string()
     }
 
-    fn named_warnings(&self) -> Vec<String> {
+    pub(crate) fn named_warnings(&self) -> Vec<String> {
         self.warnings().iter().map(|warning| self.warning(Error::corrupt(warning))).collect()
     }
 

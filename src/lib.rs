@@ -26,6 +26,9 @@
 //! Values arrive in MATLAB's class and shape, column-major, with complex parts interleaved.
 
 mod buffer;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod disk;
 mod file;
 mod info;

@@ -5,7 +5,7 @@ use matgpu_format::{Catalog, Container, Kind, Node};
 
 use crate::subscripts::{Subscripts, Subset};
 
-const STEP_STARTS: [char; 3] = ['.', '(', '{'];
+pub(crate) const STEP_STARTS: [char; 3] = ['.', '(', '{'];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Step {

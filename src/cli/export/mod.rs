@@ -1,0 +1,214 @@
+//! `matgpu export`: loads a file a part at a time (`plan`), and writes each leaf under a safe name
+//! (`names`) to an archive (`numpy`, `safetensors`).
+
+mod names;
+mod numpy;
+mod plan;
+mod safetensors;
+
+use std::io::BufWriter;
+use std::path::PathBuf;
+use std::slice;
+
+use anyhow::{Context, Result};
+
+use self::names::Names;
+use self::numpy::Numpy;
+use self::plan::{Batch, Part};
+use self::safetensors::Safetensors;
+use super::destination::{Destination, Held};
+use super::options::{Options, To};
+use super::output::{Bar, say};
+use super::{atomic, wrong_usage};
+use crate::{ElementType, LoadOptions, MatFile, Order, Scalar, Selection, Sparse, Text, Value};
+
+/// Convert a file to .npz, .npy or .safetensors
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  matgpu export scan.mat -o scan.npz
+  matgpu export scan.mat --var 'volume(:,:,5)' -o frame.npy
+  matgpu export net.mat --var weights --dtype bfloat16 -o net.safetensors")]
+pub(super) struct Command {
+    /// A MAT-file of any version
+    file: PathBuf,
+    /// The file to write; its extension chooses the format
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    #[command(flatten)]
+    options: Options,
+}
+
+/// A format that takes arrays one after another.
+trait Archive {
+    /// Starts an array, whose bytes are then written in `order`.
+    fn begin(
+        &mut self,
+        name: &str,
+        element: ElementType,
+        shape: &[usize],
+        order: Order,
+    ) -> Result<()>;
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()>;
+
+    fn add_text(&mut self, name: &str, text: &Text) -> Result<()>;
+
+    fn finish(self: Box<Self>) -> Result<()>;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Npz,
+    Npy,
+    Safetensors,
+}
+
+impl Command {
+    pub(super) fn run(self) -> Result<()> {
+        let (to, selections) = (self.options.to(To::Host)?, self.options.selections()?);
+        let (format, order) = self.format()?;
+        let file = MatFile::open(&self.file)?;
+        let batches = plan::batches(&file, selections, order)?;
+        let destination = Destination::open(to, &self.options)?;
+        atomic::replace(&self.output, &self.file, |output, folder| {
+            let buffered = BufWriter::with_capacity(64 << 10, output);
+            let archive: Box<dyn Archive> = match format {
+                Format::Npz => Box::new(Numpy::npz(buffered)),
+                Format::Npy => Box::new(Numpy::npy(buffered)),
+                Format::Safetensors => Box::new(Safetensors::new(output, folder)?),
+            };
+            let mut exporter = Exporter {
+                file: &file,
+                destination,
+                options: self.options.for_loading().order(order),
+                archive,
+                names: Names::default(),
+                notes: file.named_warnings(),
+            };
+            exporter.export(&batches)?;
+            exporter.notes.iter().for_each(|note| say("warning", note));
+            exporter.archive.finish()
+        })
+    }
+
+    fn format(&self) -> Result<(Format, Order)> {
+        let extension = self.output.extension().unwrap_or_default().to_ascii_lowercase();
+        match (extension.to_str(), self.options.order) {
+            (Some("npz"), order) => Ok((Format::Npz, order.unwrap_or_default())),
+            (Some("npy"), order) => Ok((Format::Npy, order.unwrap_or_default())),
+            (Some("safetensors"), Some(Order::Column)) => {
+                Err(wrong_usage("safetensors is row-major, so it cannot take --order col"))
+            }
+            (Some("safetensors"), _) => Ok((Format::Safetensors, Order::Row)),
+            _ => Err(wrong_usage("the output's name must end in .npz, .npy or .safetensors")),
+        }
+    }
+}
+
+struct Exporter<'a> {
+    file: &'a MatFile,
+    destination: Destination,
+    options: LoadOptions,
+    archive: Box<dyn Archive + 'a>,
+    names: Names,
+    /// What to tell the user at the end.
+    notes: Vec<String>,
+}
+
+impl Exporter<'_> {
+    fn export(&mut self, batches: &[Batch]) -> Result<()> {
+        let bar = Bar::new("{wide_bar} {percent}%, {eta} left");
+        if batches.len() == 1 {
+            self.options = bar.following(self.options.clone());
+        }
+        for (done, batch) in batches.iter().enumerate() {
+            bar.set(done as u64, batches.len() as u64);
+            let values =
+                self.load(batch.iter().map(|(selection, _)| selection.clone()).collect())?;
+            for ((_, part), (path, value)) in batch.iter().zip(&values) {
+                self.add_part(part, path, value)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn load(&mut self, selections: Vec<Selection>) -> Result<Vec<(String, Value<Held>)>> {
+        let options = LoadOptions { selections, ..self.options.clone() };
+        let load =
+            |destination: &Destination| destination.load(slice::from_ref(self.file), &options);
+        let contents = self.destination.attempt(load)?.into_contents().remove(0);
+        // Every load starts with the file's own warnings.
+        self.notes.extend(contents.warnings.into_iter().skip(self.file.warnings().len()));
+        Ok(contents.values)
+    }
+
+    fn add_part(&mut self, part: &Part, path: &str, value: &Value<Held>) -> Result<()> {
+        match (part, value) {
+            (Part::Elements { of, first }, Value::Cell(cell)) => (first + 1..)
+                .zip(cell.iter())
+                .try_for_each(|(number, child)| self.add(&format!("{of}{{{number}}}"), child)),
+            (Part::Elements { of, first }, Value::Struct(array)) => {
+                let fields = array.field_names();
+                array.iter().enumerate().try_for_each(|(index, child)| {
+                    let (number, field) = (first + 1 + index / fields.len(), index % fields.len());
+                    self.add(&format!("{of}({number}).{}", fields[field]), child)
+                })
+            }
+            (Part::Slab { starts }, Value::Array(slab)) => {
+                let order = self.options.order;
+                if let Some((path, shape)) = starts {
+                    let name = self.name(path);
+                    self.archive.begin(&name, slab.layout().element(), shape, order)?;
+                }
+                self.archive.write(slab.tight(order)?.as_bytes())
+            }
+            _ => self.add(path, value),
+        }
+    }
+
+    fn add(&mut self, path: &str, value: &Value<Held>) -> Result<()> {
+        value.try_for_each_leaf(path, &mut |path, leaf| {
+            self.add_leaf(path, leaf).with_context(|| format!("variable \"{path}\""))
+        })
+    }
+
+    fn add_leaf(&mut self, path: &str, leaf: &Value<Held>) -> Result<()> {
+        if let Value::Opaque { class } = leaf {
+            self.notes.push(format!("skipped \"{path}\": a {class} object cannot be decoded"));
+            return Ok(());
+        }
+        let name = self.name(path);
+        match leaf {
+            Value::Array(array) => {
+                self.add_array(&name, array, array.layout().shape(), self.options.order)
+            }
+            Value::Text(text) => self.archive.add_text(&name, text),
+            Value::Sparse(matrix) => self.add_sparse(&name, matrix),
+            _ => unreachable!("a leaf is no container"),
+        }
+    }
+
+    fn add_array(&mut self, name: &str, array: &Held, shape: &[usize], order: Order) -> Result<()> {
+        self.archive.begin(name, array.layout().element(), shape, order)?;
+        self.archive.write(array.tight(order)?.as_bytes())
+    }
+
+    fn add_sparse(&mut self, name: &str, matrix: &Sparse<Held>) -> Result<()> {
+        let Sparse { shape, column_starts, row_indices, values } = matrix;
+        for (part, array) in [("data", values), ("indices", row_indices), ("indptr", column_starts)]
+        {
+            let len = array.layout().len();
+            self.add_array(&format!("{name}/{part}"), array, &[len], Order::Column)?;
+        }
+        self.archive.begin(&format!("{name}/shape"), Scalar::I64.into(), &[2], Order::Column)?;
+        self.archive.write(bytemuck::bytes_of(&shape.map(|extent| extent as i64)))
+    }
+
+    fn name(&mut self, path: &str) -> String {
+        let name = self.names.claim(path);
+        if name != path {
+            self.notes.push(format!("wrote \"{path}\" as \"{name}\""));
+        }
+        name
+    }
+}

@@ -1,0 +1,119 @@
+//! NumPy's formats: one array in an `.npy` file, or many of those in an uncompressed zip.
+
+use std::io::{Seek, Write};
+
+use anyhow::{Result, bail, ensure};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
+
+use super::Archive;
+use crate::{ElementType, Order, Scalar, Text};
+
+pub(super) enum Numpy<W: Write + Seek> {
+    Npz(Box<ZipWriter<W>>),
+    /// With the name of its array, once it has one.
+    Npy(W, Option<String>),
+}
+
+impl<W: Write + Seek> Numpy<W> {
+    pub(super) fn npz(output: W) -> Self {
+        Self::Npz(Box::new(ZipWriter::new(output)))
+    }
+
+    pub(super) fn npy(output: W) -> Self {
+        Self::Npy(output, None)
+    }
+
+    /// Starts an array that has `len` bytes after its header.
+    fn open(&mut self, name: &str, header: &[u8], len: usize) -> Result<()> {
+        match self {
+            Self::Npz(zip) => {
+                let name = format!("{name}.npy");
+                ensure!(name.len() <= u16::MAX.into(), "its path is too long for a zip entry");
+                let options = SimpleFileOptions::default()
+                    .compression_method(CompressionMethod::Stored)
+                    .large_file(header.len().saturating_add(len) >= u32::MAX as usize);
+                zip.start_file(name, options)?;
+            }
+            Self::Npy(..) if name.contains('/') => {
+                bail!("a sparse matrix is four arrays and an .npy file holds one; write .npz")
+            }
+            Self::Npy(_, Some(first)) => bail!(
+                "an .npy file holds one array, and \"{first}\" came first; choose one with --var, or write .npz"
+            ),
+            Self::Npy(_, first) => *first = Some(name.to_owned()),
+        }
+        self.write(header)
+    }
+}
+
+impl<W: Write + Seek> Archive for Numpy<W> {
+    fn begin(
+        &mut self,
+        name: &str,
+        element: ElementType,
+        shape: &[usize],
+        order: Order,
+    ) -> Result<()> {
+        let len = shape.iter().fold(element.size(), |len, &extent| len.saturating_mul(extent));
+        self.open(name, &header(&dtype(element)?, shape, order)?, len)
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        Ok(match self {
+            Self::Npz(zip) => zip.write_all(bytes),
+            Self::Npy(output, _) => output.write_all(bytes),
+        }?)
+    }
+
+    fn add_text(&mut self, name: &str, text: &Text) -> Result<()> {
+        let rows = text.rows();
+        let width = rows.iter().map(|row| row.chars().count()).max().unwrap_or(1);
+        let header = header(&format!("'<U{width}'"), &[rows.len()], Order::Row)?;
+        self.open(name, &header, rows.len() * width * 4)?;
+        rows.iter().try_for_each(|row| {
+            let mut points: Vec<char> = row.chars().collect();
+            points.resize(width, '\0');
+            self.write(bytemuck::cast_slice(&points))
+        })
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        match *self {
+            Self::Npz(zip) => Ok(zip.finish()?.flush()?),
+            Self::Npy(mut output, Some(_)) => Ok(output.flush()?),
+            Self::Npy(_, None) => bail!("there is no array to write"),
+        }
+    }
+}
+
+/// A Python literal for the type.
+fn dtype(ElementType { scalar, complex }: ElementType) -> Result<String> {
+    let letter = match scalar {
+        Scalar::BF16 => bail!("NumPy has no bfloat16; write .safetensors, or cast to float32"),
+        Scalar::Bool => 'b',
+        _ if scalar.is_float() => 'f',
+        _ if scalar.is_signed() => 'i',
+        _ => 'u',
+    };
+    let part = format!("'{}{letter}{}'", if scalar.size() == 1 { '|' } else { '<' }, scalar.size());
+    Ok(match (complex, scalar) {
+        (false, _) => part,
+        (true, Scalar::F32 | Scalar::F64) => format!("'<c{}'", 2 * scalar.size()),
+        (true, _) => format!("[('real', {part}), ('imag', {part})]"),
+    })
+}
+
+/// Version 1.0 of the format, padded so that the data is aligned.
+fn header(dtype: &str, shape: &[usize], order: Order) -> Result<Vec<u8>> {
+    const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
+    const HIGHEST_RANK: usize = 64;
+    ensure!(shape.len() <= HIGHEST_RANK, "NumPy allows at most {HIGHEST_RANK} dimensions");
+    let is_fortran = if order == Order::Column && shape.len() > 1 { "True" } else { "False" };
+    let extents: String = shape.iter().map(|extent| format!("{extent},")).collect();
+    let text = format!("{{'descr': {dtype}, 'fortran_order': {is_fortran}, 'shape': ({extents})}}");
+    let start = MAGIC.len() + size_of::<u16>();
+    let len = (start + text.len() + 1).next_multiple_of(64) - start;
+    let padded = format!("{text:0$}\n", len - 1);
+    Ok([MAGIC, &(len as u16).to_le_bytes(), padded.as_bytes()].concat())
+}

@@ -1,0 +1,189 @@
+//! Cuts an export into loads of bounded size.
+//!
+//! Small variables share a load. A large container is taken in runs of elements, and a large array
+//! in slabs. A compressed v7 variable is never cut, because each load would inflate it again.
+
+use std::collections::HashMap;
+
+use matgpu_core::element_count;
+
+use crate::path::{self, Step};
+use crate::{Info, InfoKind, MatFile, Order, Result, Selection};
+
+/// What one load takes.
+pub(super) type Batch = Vec<(Selection, Part)>;
+
+/// What a selection stands for in the archive.
+pub(super) enum Part {
+    /// The value at its own path.
+    Whole,
+    /// Elements of the cell or struct array at `of`, from this 0-based index on.
+    Elements { of: String, first: usize },
+    /// The next bytes of an array. The first slab has the array's path and shape.
+    Slab { starts: Option<(String, Vec<usize>)> },
+}
+
+/// No selections stand for every variable.
+pub(super) fn batches(
+    file: &MatFile,
+    mut selections: Vec<Selection>,
+    order: Order,
+) -> Result<Vec<Batch>> {
+    if selections.is_empty() {
+        file.damage().next().map_or(Ok(()), Err)?;
+        selections = file.names().map(Selection::from).collect();
+    }
+    // Rows lie scattered over the file, so every slab of them costs a pass through it.
+    let limit = if order == Order::Row { 512 << 20 } else { 64 << 20 };
+    let mut plan = Plan { batches: Vec::new(), filled: 0, limit, order };
+    let mut batch_of_stream = HashMap::new();
+    for selection in selections {
+        let (variable, steps) = path::parse(file.catalog(), &selection.path)
+            .map_err(|error| error.in_file(file.name()))?;
+        let stream = file.catalog().entries()[variable].stream();
+        if let Some(&batch) = batch_of_stream.get(&variable) {
+            Vec::push(&mut plan.batches[batch], (selection, Part::Whole));
+        } else if let Some(stream) = stream {
+            let own = steps.is_empty().then(|| file.info(&selection.path, 0)).transpose()?;
+            let bytes = own.and_then(|info| info.bytes()).unwrap_or(stream.inflated_len as usize);
+            plan.add(selection, Part::Whole, bytes);
+            batch_of_stream.insert(variable, plan.batches.len() - 1);
+        } else {
+            let info = file.info(&selection.path, usize::MAX)?;
+            if matches!(steps.last(), Some(Step::Parentheses(_))) {
+                plan.add(selection, Part::Whole, weight(&info));
+            } else {
+                plan.cut(selection, &info);
+            }
+        }
+    }
+    Ok(plan.batches)
+}
+
+/// Roughly the memory that a loaded value takes.
+fn weight(info: &Info) -> usize {
+    const BOOKKEEPING: usize = 512;
+    let own = info.bytes().unwrap_or(0).saturating_add(BOOKKEEPING);
+    info.children.iter().map(|(_, child)| weight(child)).fold(own, usize::saturating_add)
+}
+
+struct Plan {
+    batches: Vec<Batch>,
+    /// The bytes in the last batch.
+    filled: usize,
+    limit: usize,
+    order: Order,
+}
+
+impl Plan {
+    fn add(&mut self, selection: Selection, part: Part, bytes: usize) {
+        /// A load tests each child of a variable against every path into it.
+        const MOST_SELECTIONS: usize = 1024;
+        self.filled = self.filled.saturating_add(bytes);
+        match self.batches.last_mut() {
+            Some(batch) if self.filled <= self.limit && batch.len() < MOST_SELECTIONS => {
+                batch.push((selection, part));
+            }
+            _ => {
+                self.batches.push(vec![(selection, part)]);
+                self.filled = bytes;
+            }
+        }
+    }
+
+    fn cut(&mut self, selection: Selection, info: &Info) {
+        let bytes = weight(info);
+        let has_path = |field: &String| !field.contains(path::STEP_STARTS);
+        match &info.kind {
+            _ if bytes <= self.limit => self.add(selection, Part::Whole, bytes),
+            InfoKind::Array(element) => {
+                let size = element.cast(selection.cast).map_or(1, |element| element.size());
+                self.cut_array(&selection, &info.shape, size);
+            }
+            InfoKind::Cell => self.cut_container(&selection, info, None),
+            InfoKind::Struct { fields } if fields.iter().all(has_path) => {
+                self.cut_container(&selection, info, Some(fields));
+            }
+            _ => self.add(selection, Part::Whole, bytes),
+        }
+    }
+
+    fn cut_container(&mut self, whole: &Selection, info: &Info, fields: Option<&[String]>) {
+        // Steps are `{3}`, `(3).x` or, in a single struct, `.x`.
+        let index_in = |step: &str| {
+            let number = step.strip_prefix(['{', '(']).and_then(|s| s.split(['}', ')']).next());
+            number.and_then(|number| number.parse().ok()).unwrap_or(1) - 1
+        };
+        let len = element_count(&info.shape).unwrap_or(usize::MAX);
+        let (mut first, mut filled) = (0, 0);
+        for children in info.children.chunk_by(|one, next| index_in(&one.0) == index_in(&next.0)) {
+            let index = index_in(&children[0].0);
+            let bytes =
+                children.iter().map(|(_, child)| weight(child)).fold(0, usize::saturating_add);
+            if bytes.saturating_add(filled) > self.limit {
+                self.add_elements(whole, first..index, filled);
+                (first, filled) = (index, 0);
+            }
+            if bytes <= self.limit && len > 1 {
+                filled += bytes;
+                continue;
+            }
+            let element = if len > 1 { format!("({})", index + 1) } else { String::new() };
+            let mut described = children.iter().peekable();
+            let steps = fields.map_or_else(
+                || vec![children[0].0.clone()],
+                |fields| fields.iter().map(|field| format!("{element}.{field}")).collect(),
+            );
+            for step in steps {
+                let inner = within(whole, &step);
+                match described.next_if(|(own, _)| *own == step) {
+                    Some((_, child)) => self.cut(inner, child),
+                    None => self.add(inner, Part::Whole, 0),
+                }
+            }
+            first = index + 1;
+        }
+        self.add_elements(whole, first..len, filled);
+    }
+
+    fn add_elements(&mut self, whole: &Selection, range: std::ops::Range<usize>, bytes: usize) {
+        if !range.is_empty() {
+            let part = Part::Elements { of: whole.path.clone(), first: range.start };
+            self.add(within(whole, &format!("({}:{})", range.start + 1, range.end)), part, bytes);
+        }
+    }
+
+    /// A slab has all of the fastest dimensions, a run of the next, and one index of each of the rest.
+    fn cut_array(&mut self, whole: &Selection, shape: &[usize], element_size: usize) {
+        let mut axes: Vec<_> = (0..shape.len()).collect();
+        if self.order == Order::Row {
+            axes.reverse();
+        }
+        let (mut runs, mut bytes) = (vec![1; shape.len()], element_size);
+        for &axis in &axes {
+            runs[axis] = shape[axis].min(self.limit / bytes);
+            bytes *= runs[axis];
+            if runs[axis] < shape[axis] {
+                break;
+            }
+        }
+        let mut starts = Some((whole.path.clone(), shape.to_vec()));
+        let mut corner = vec![0; shape.len()];
+        loop {
+            let range = |axis: usize| {
+                format!("{}:{}", corner[axis] + 1, shape[axis].min(corner[axis] + runs[axis]))
+            };
+            let ranges: Vec<_> = (0..shape.len()).map(range).collect();
+            let part = Part::Slab { starts: starts.take() };
+            self.add(within(whole, &format!("({})", ranges.join(","))), part, bytes);
+            let unfinished = |&axis: &usize| corner[axis] + runs[axis] < shape[axis];
+            let Some(position) = axes.iter().position(unfinished) else { return };
+            axes[..position].iter().for_each(|&axis| corner[axis] = 0);
+            corner[axes[position]] += runs[axes[position]];
+        }
+    }
+}
+
+fn within(whole: &Selection, step: &str) -> Selection {
+    Selection { path: format!("{}{step}", whole.path), cast: whole.cast }
+}

@@ -1,0 +1,189 @@
+//! `matgpu info`: the tree of what a file holds.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use matgpu_core::threads;
+use serde::Serialize;
+
+use super::output::{Table, class_text, count, say, size, write_json};
+use crate::{Error, Info, InfoKind, MatFile, Printable, ShapeText, Version};
+
+/// List what a file holds: path, class, shape, size and compression
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  matgpu info scan.mat
+  matgpu info scan.mat --depth 0
+  matgpu info scan.mat --json")]
+pub(super) struct Command {
+    /// A MAT-file of any version
+    file: PathBuf,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// List all of N levels inside cells and structs; 0 reads only the variables' headers
+    /// [default: every level, with long arrays cut short]
+    #[arg(long, value_name = "N")]
+    depth: Option<usize>,
+}
+
+/// A variable, as much of it as could be described, and what stopped the rest.
+struct Listed<'a> {
+    name: &'a str,
+    info: Option<Info>,
+    error: Option<Error>,
+}
+
+impl Command {
+    pub(super) fn run(self, out: &mut dyn Write) -> Result<()> {
+        let file = MatFile::open(&self.file)?;
+        let names: Vec<_> = file.names().collect();
+        let listed = threads::map(threads::available(), names.len(), |index| {
+            let name = names[index];
+            Ok(match file.info(name, self.depth.unwrap_or(usize::MAX)) {
+                Ok(info) => Listed { name, info: Some(info), error: None },
+                Err(error) => Listed { name, info: file.info(name, 0).ok(), error: Some(error) },
+            })
+        })?;
+        let errors = listed.iter().filter_map(|variable| variable.error.clone());
+        let errors: Vec<_> = errors.chain(file.damage()).map(|error| error.to_string()).collect();
+
+        if self.json {
+            let variables = listed.iter().filter_map(|variable| {
+                Some(Described::new(variable.name.to_owned(), variable.info.as_ref()?))
+            });
+            let listing = Listing {
+                file: file.name(),
+                format: file.version().to_string(),
+                file_bytes: file.size(),
+                variables: variables.collect(),
+                warnings: file.warnings(),
+                errors: &errors,
+            };
+            write_json(out, &listing)?;
+        } else {
+            self.write_table(out, &file, &listed)?;
+        }
+        out.flush()?;
+        file.named_warnings().iter().for_each(|warning| say("warning", warning));
+        let Some((last, others)) = errors.split_last() else { return Ok(()) };
+        others.iter().for_each(|error| say("error", error));
+        bail!("{last}")
+    }
+
+    fn write_table(&self, out: &mut dyn Write, file: &MatFile, listed: &[Listed]) -> Result<()> {
+        let version = match file.version() {
+            Version::V4 => "v4",
+            Version::V5 => "Level 5 (v6 or v7)",
+            Version::V73 => "v7.3 (HDF5)",
+        };
+        let (name, bytes) = (Printable(file.name()), size(file.size() as usize));
+        writeln!(out, "{name}: {version}, {bytes}, {}\n", count(listed.len(), "variable"))?;
+        let mut table = Table::new(&["PATH", "CLASS", "SHAPE", "SIZE", "STORAGE"]);
+        for Listed { name, info, .. } in listed {
+            match info {
+                Some(info) => self.add_rows(&mut table, name, info, 0),
+                None => table.push(&[name, "unreadable"]),
+            }
+        }
+        Ok(table.write(out)?)
+    }
+
+    fn add_rows(&self, table: &mut Table, path: &str, info: &Info, level: usize) {
+        const MOST_ELEMENTS: usize = 10;
+        let class = match info.kind {
+            InfoKind::Array(element) => class_text(element, false),
+            InfoKind::Sparse { element, .. } => class_text(element, true),
+            InfoKind::Opaque => format!("{} (not decoded)", info.class),
+            _ => info.class.clone(),
+        };
+        let storage = [
+            info.compressed.then(|| "compressed".to_owned()),
+            info.chunk_shape.as_ref().map(|shape| format!("chunks of {}", ShapeText(shape))),
+        ];
+        table.push(&[
+            "  ".repeat(level) + path,
+            class,
+            ShapeText(&info.shape).to_string(),
+            total_bytes(info).map(size).unwrap_or_default(),
+            storage.into_iter().flatten().collect::<Vec<_>>().join(", "),
+        ]);
+        let most = match &info.kind {
+            _ if self.depth.is_some() => usize::MAX,
+            InfoKind::Struct { fields } => MOST_ELEMENTS.next_multiple_of(fields.len().max(1)),
+            _ => MOST_ELEMENTS,
+        };
+        for (step, child) in info.children.iter().take(most) {
+            self.add_rows(table, &format!("{path}{step}"), child, level + 1);
+        }
+        if let hidden @ 1.. = info.children.len().saturating_sub(most) {
+            let indent = "  ".repeat(level + 1);
+            table
+                .push(&[format!("{indent}... and {hidden} more; --depth {} lists all", level + 1)]);
+        }
+    }
+}
+
+/// The bytes of a value and of all that is inside it, if all of that was described.
+fn total_bytes(info: &Info) -> Option<usize> {
+    if info.children.is_empty() {
+        return info.bytes();
+    }
+    let add = |sum: usize, (_, child): &(_, Info)| sum.checked_add(total_bytes(child)?);
+    info.children.iter().try_fold(0, add)
+}
+
+#[derive(Serialize)]
+struct Listing<'a> {
+    file: &'a str,
+    format: String,
+    file_bytes: u64,
+    variables: Vec<Described<'a>>,
+    warnings: &'a [String],
+    errors: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Described<'a> {
+    path: String,
+    kind: &'static str,
+    class: &'a str,
+    shape: &'a [usize],
+    bytes: Option<usize>,
+    compressed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dtype: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nnz: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    chunk_shape: Option<&'a [usize]>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    children: Vec<Described<'a>>,
+}
+
+impl<'a> Described<'a> {
+    fn new(path: String, info: &'a Info) -> Self {
+        let (kind, element, nnz) = match info.kind {
+            InfoKind::Array(element) => ("dense", Some(element), None),
+            InfoKind::Sparse { element, nonzeros } => ("sparse", Some(element), nonzeros),
+            InfoKind::Text => ("text", None, None),
+            InfoKind::Cell => ("cell", None, None),
+            InfoKind::Struct { .. } => ("struct", None, None),
+            InfoKind::Opaque => ("opaque", None, None),
+        };
+        let child = |(step, child): &'a (String, Info)| Self::new(format!("{path}{step}"), child);
+        Self {
+            children: info.children.iter().map(child).collect(),
+            path,
+            kind,
+            class: &info.class,
+            shape: &info.shape,
+            bytes: total_bytes(info),
+            compressed: info.compressed,
+            dtype: element.map(|element| element.to_string()),
+            nnz,
+            chunk_shape: info.chunk_shape.as_deref(),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! `load --verify`: compares what arrived with a plain decode on the host.
+
+use matgpu_format::Container;
+
+use crate::cli::destination::{Contents, Held};
+use crate::{Error, HostArray, LoadOptions, MatFile, Order, Result, Value};
+
+/// `options` have the load's selections and casts, and nothing of its layout or destination.
+pub(super) fn verify(file: &MatFile, contents: &Contents, options: &LoadOptions) -> Result<()> {
+    let reference = file.load_host(options)?;
+    same(contents.values.len() == reference.iter().len())
+        .and_then(|()| {
+            contents.values.iter().zip(reference.iter()).try_for_each(
+                |((path, got), (_, wanted))| {
+                    compare(got, wanted).map_err(|error| error.within(path))
+                },
+            )
+        })
+        .map_err(|error| error.in_file(file.name()))
+}
+
+fn compare(got: &Value<Held>, wanted: &Value<HostArray>) -> Result<()> {
+    let (pairs, container) = match (got, wanted) {
+        (Value::Array(got), Value::Array(wanted)) => return compare_arrays(got, wanted),
+        (Value::Text(got), Value::Text(wanted)) => {
+            return compare_on_host(got.units(), wanted.units());
+        }
+        (Value::Sparse(got), Value::Sparse(wanted)) => {
+            same(got.shape == wanted.shape)?;
+            compare_arrays(&got.column_starts, &wanted.column_starts)?;
+            compare_arrays(&got.row_indices, &wanted.row_indices)?;
+            return compare_arrays(&got.values, &wanted.values);
+        }
+        (Value::Opaque { class: got }, Value::Opaque { class: wanted }) => {
+            return same(got == wanted);
+        }
+        (Value::Cell(got), Value::Cell(wanted)) => {
+            ((&got.0, &wanted.0), Container { shape: got.shape(), fields: None })
+        }
+        (Value::Struct(got), Value::Struct(wanted)) if got.fields == wanted.fields => {
+            let container = Container { shape: got.shape(), fields: Some(&got.fields) };
+            ((&got.children, &wanted.children), container)
+        }
+        _ => return same(false),
+    };
+    same(pairs.0.shape == pairs.1.shape && pairs.0.assigned.len() == pairs.1.assigned.len())?;
+    pairs.0.assigned.iter().zip(&pairs.1.assigned).try_for_each(|(got, wanted)| {
+        same(got.0 == wanted.0)
+            .and_then(|()| compare(&got.1, &wanted.1))
+            .map_err(|error| error.within(&container.step(got.0)))
+    })
+}
+
+fn compare_arrays(got: &Held, wanted: &HostArray) -> Result<()> {
+    compare_on_host(&*got.tight(Order::Column)?, wanted)
+}
+
+fn compare_on_host(got: &HostArray, wanted: &HostArray) -> Result<()> {
+    same(got.shape() == wanted.shape() && got.element() == wanted.element())?;
+    if got.as_bytes() == wanted.as_bytes() {
+        return Ok(());
+    }
+    let size = got.element().size();
+    let pairs = got.as_bytes().chunks(size).zip(wanted.as_bytes().chunks(size));
+    let mut differing = pairs.zip(1_usize..).filter(|((got, wanted), _)| got != wanted);
+    let first = differing.next().map_or(0, |(_, index)| index);
+    Err(Error::corrupt(format!(
+        "verification failed: {} of {} elements differ from a host decode, first element {first}",
+        1 + differing.count(),
+        got.layout().len()
+    )))
+}
+
+fn same(holds: bool) -> Result<()> {
+    let message = "verification failed: its class or shape differs from a host decode";
+    if holds { Ok(()) } else { Err(Error::corrupt(message)) }
+}
