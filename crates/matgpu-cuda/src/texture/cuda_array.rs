@@ -35,36 +35,59 @@ impl Dimensions {
         if shape.len() <= 2 { Self::Two } else { Self::Three }
     }
 
-    /// The width, height and depth as the driver wants them, each with its limit. Unused ones are 0.
-    fn extents(self, shape: &[usize]) -> [(usize, Option<sys::CUdevice_attribute>); 3] {
+    /// The width, height and depth as the driver wants them, each with its limit for textures and
+    /// for surfaces. Unused ones are 0.
+    fn extents(self, shape: &[usize]) -> [(usize, Option<[sys::CUdevice_attribute; 2]>); 3] {
         let from = |axis: usize| shape[axis..].iter().product::<usize>();
+        let side = |size, texture, surface| (size, Some([texture, surface]));
         let unused = (0, None);
-        match self {
-            Self::One => {
-                [(from(0), Some(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_WIDTH)), unused, unused]
-            }
+        #[rustfmt::skip]
+        let extents = match self {
+            Self::One => [
+                side(from(0), CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_WIDTH, CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_WIDTH),
+                unused,
+                unused,
+            ],
             Self::Two => [
-                (shape[0], Some(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_WIDTH)),
-                (from(1), Some(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_HEIGHT)),
+                side(shape[0], CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_WIDTH, CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_WIDTH),
+                side(from(1), CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_HEIGHT, CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_HEIGHT),
                 unused,
             ],
             Self::Three => [
-                (shape[0], Some(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_WIDTH)),
-                (shape[1], Some(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_HEIGHT)),
-                (from(2), Some(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_DEPTH)),
+                side(shape[0], CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_WIDTH, CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_WIDTH),
+                side(shape[1], CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_HEIGHT, CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_HEIGHT),
+                side(from(2), CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_DEPTH, CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_DEPTH),
             ],
             Self::OneLayered => [
-                (shape[0], Some(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LAYERED_WIDTH)),
+                side(shape[0], CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LAYERED_WIDTH, CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_LAYERED_WIDTH),
                 unused,
-                (from(1), Some(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LAYERED_LAYERS)),
+                side(from(1), CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LAYERED_LAYERS, CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_LAYERED_LAYERS),
             ],
             Self::TwoLayered => [
-                (shape[0], Some(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_WIDTH)),
-                (shape[1], Some(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_HEIGHT)),
-                (from(2), Some(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_LAYERS)),
+                side(shape[0], CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_WIDTH, CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_WIDTH),
+                side(shape[1], CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_HEIGHT, CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_HEIGHT),
+                side(from(2), CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_LAYERS, CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_LAYERS),
             ],
-        }
+        };
+        extents
     }
+
+    /// Fails, naming the limit, if the device has no such object of this shape.
+    pub(super) fn check_limits(self, gpu: Gpu, shape: &[usize], object: Object) -> Result<()> {
+        for (side, (size, limits)) in ["width", "height", "depth"].iter().zip(self.extents(shape)) {
+            if let Some(limits) = limits {
+                let what = format!("the {object:?}'s {side}").to_lowercase();
+                check_limit(gpu, &what, size, limits[object as usize])?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Object {
+    Texture,
+    Surface,
 }
 
 /// A `cudaArray_t`. Clones share the memory, which lives as long as any texture or surface over it.
@@ -101,33 +124,27 @@ impl CudaArray {
             )));
         }
         let extents = dimensions.extents(shape);
-        for (side, (size, limit)) in ["width", "height", "depth"].into_iter().zip(extents) {
-            limit.map_or(Ok(()), |limit| {
-                check_limit(gpu, &format!("the texture's {side}"), size, limit)
-            })?;
-        }
+        dimensions.check_limits(gpu, shape, Object::Texture)?;
+        // Surfaces have lower limits than textures, and an array past them still serves for reading.
+        let writable = dimensions.check_limits(gpu, shape, Object::Surface).is_ok();
         let layered = matches!(dimensions, Dimensions::OneLayered | Dimensions::TwoLayered);
-        let mut description = sys::CUDA_ARRAY3D_DESCRIPTOR {
+        let description = sys::CUDA_ARRAY3D_DESCRIPTOR {
             Width: extents[0].0,
             Height: extents[1].0,
             Depth: extents[2].0,
             Format: channels.format,
             NumChannels: channels.count,
             Flags: if layered { sys::CUDA_ARRAY3D_LAYERED } else { 0 }
-                | sys::CUDA_ARRAY3D_SURFACE_LDST,
+                | if writable { sys::CUDA_ARRAY3D_SURFACE_LDST } else { 0 },
         };
         let _context = gpu.enter()?;
         let mut handle = ptr::null_mut();
-        let mut create = |description: &_| {
+        let mut create = || {
             // SAFETY: the driver reads the description and writes the handle.
-            unsafe { sys::cuArray3DCreate_v2(&mut handle, description) }
-                .checked("allocate a CUDA array")
+            unsafe { sys::cuArray3DCreate_v2(&mut handle, &description) }
+                .checked(&format!("allocate a {} {element} CUDA array", ShapeText(shape)))
         };
-        // Surfaces have lower limits than textures, and an array past them still serves for reading.
-        create(&description).or_else(|_| {
-            description.Flags &= !sys::CUDA_ARRAY3D_SURFACE_LDST;
-            crate::release_cached_memory().and_then(|()| create(&description))
-        })?;
+        create().or_else(|_| crate::release_cached_memory().and_then(|()| create()))?;
         let (handle, shape) = (handle.expose_provenance(), Dims::from_slice(shape));
         let extent = extents.map(|(size, _)| size.max(1));
         Ok(Self(Arc::new(Shared {

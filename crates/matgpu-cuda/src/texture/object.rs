@@ -4,6 +4,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresourcetype};
 use cudarc::driver::{LaunchArgs, PushKernelArg};
 use matgpu_core::{Error, Layout, Result, StridedCopy};
 
+use super::cuda_array::Object;
 use super::format::{Channels, TexelFormat};
 use super::{CudaArray, Dimensions, check_limit};
 use crate::driver::out;
@@ -92,12 +93,13 @@ enum Under {
 
 impl Texture {
     /// A texture over a new CUDA array that holds a copy of `source`: 2-D for a matrix, else 3-D.
-    /// It blocks until that is ready.
+    /// It first waits for all work on the device, your kernels included, and blocks until the copy is ready.
     pub fn from_device(
         source: &DeviceArray,
         texel: TexelFormat,
         sampling: Sampling,
     ) -> Result<Self> {
+        source.gpu().synchronize()?;
         let stream = source.gpu().stream()?;
         let array = CudaArray::from_device(source, Dimensions::of(source.shape()), texel, stream)?;
         stream.synchronize().and_then(|()| Self::over_array(&array, sampling))
@@ -155,6 +157,11 @@ impl Texture {
         let (width, pitch, alignment) =
             (layout.shape()[0], layout.strides()[1], gpu.properties().pitch_rules.texture);
         let height = layout.len() / width;
+        // A single column has no next one, so any pitch that the driver takes will do.
+        let pitch = match height {
+            1 => (width * layout.element().size()).next_multiple_of(alignment),
+            _ => pitch,
+        };
         let mut strides = vec![layout.element().size(), pitch];
         layout.shape()[1..]
             .iter()
@@ -245,11 +252,12 @@ pub struct Surface {
 impl Surface {
     /// A surface over `array`, which must be within the device's limits for surfaces.
     pub fn new(array: &CudaArray) -> Result<Self> {
+        array.dimensions().check_limits(array.gpu(), array.shape(), Object::Surface)?;
         let _context = array.gpu().enter()?;
         // SAFETY: the surface keeps the array alive.
         let create =
             |handle: &mut u64| unsafe { sys::cuSurfObjectCreate(handle, &array_resource(array)) };
-        let handle = out(create, "create a surface (whose size limits are below a texture's)")?;
+        let handle = out(create, "create a surface")?;
         Ok(Self { handle, array: array.clone() })
     }
 
