@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compile each crates/matgpu-cuda/kernels/NAME.cu to NAME.ptx beside it.
+"""Compile each NAME.cu of the library, the tests and the Rust examples to NAME.ptx beside it.
 
 Needs `pip install nvidia-cuda-nvrtc-cu12==12.0.76`, but no GPU, toolkit or host compiler.
 """
@@ -10,7 +10,8 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-KERNELS = Path(__file__).resolve().parents[1] / "crates/matgpu-cuda/kernels"
+ROOT = Path(__file__).resolve().parents[1]
+FOLDERS = ["crates/matgpu-cuda/kernels", "tests/*", "examples/kernels"]
 # Later releases write a PTX version that driver 525, the oldest we support, refuses.
 PACKAGE, VERSION = "nvidia-cuda-nvrtc-cu12", "12.0.76"
 OPTIONS = ["-arch=compute_70", "-std=c++17"]
@@ -36,7 +37,7 @@ def read_output(nvrtc: ctypes.CDLL, program: ctypes.c_void_p, what: str) -> str:
 
 
 def compile_ptx(nvrtc: ctypes.CDLL, source: Path) -> str:
-    folders = [KERNELS, *sorted(path for path in KERNELS.rglob("*") if path.is_dir())]
+    folders = [source.parent, *sorted(path for path in source.parent.rglob("*") if path.is_dir())]
     options = [option.encode() for option in OPTIONS + [f"-I{folder}" for folder in folders]]
     program = ctypes.c_void_p()
     name = source.name.encode()
@@ -53,14 +54,18 @@ def compile_ptx(nvrtc: ctypes.CDLL, source: Path) -> str:
         nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
 
 
+def files(suffix: str) -> list[Path]:
+    return sorted(path for folder in FOLDERS for path in ROOT.glob(f"{folder}/*{suffix}"))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="write nothing; fail on stale PTX")
     check = parser.parse_args().check
     nvrtc = load_nvrtc()
-    orphans = (ptx for ptx in KERNELS.glob("*.ptx") if not ptx.with_suffix(".cu").exists())
+    orphans = (ptx for ptx in files(".ptx") if not ptx.with_suffix(".cu").exists())
     faults = [f"{ptx.name} has no source" for ptx in orphans]
-    for source in sorted(KERNELS.glob("*.cu")):
+    for source in files(".cu"):
         target = source.with_suffix(".ptx")
         try:
             ptx = compile_ptx(nvrtc, source).encode()
