@@ -1,12 +1,15 @@
 //! The command line. Results go to stdout, and notes, progress and errors to stderr.
 
 mod atomic;
+mod check;
 mod destination;
+mod doctor;
 mod export;
 mod info;
 mod load;
 mod options;
 mod output;
+mod show;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -34,6 +37,9 @@ enum Command {
     Info(info::Command),
     Load(load::Command),
     Export(export::Command),
+    Check(check::Command),
+    Show(show::Command),
+    Doctor(doctor::Command),
     /// Print a shell's completion script
     #[command(after_help = "Example:
   matgpu completions bash > ~/.local/share/bash-completion/completions/matgpu")]
@@ -57,6 +63,9 @@ impl Command {
             Self::Info(command) => command.run(out),
             Self::Load(command) => command.run(out),
             Self::Export(command) => command.run(),
+            Self::Check(command) => command.run(out),
+            Self::Show(command) => command.run(out),
+            Self::Doctor(command) => command.run(out),
             Self::Completions { shell } => {
                 // The generator panics when a write fails.
                 let mut script = Vec::new();
