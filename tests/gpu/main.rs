@@ -1,6 +1,9 @@
 //! Tests that need a GPU. Run them with `cargo test --release --test gpu -- --ignored`.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod inflate;
+mod loading;
 mod readback;
 mod streams;
 mod transfers;
