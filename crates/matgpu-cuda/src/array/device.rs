@@ -54,12 +54,7 @@ impl DeviceArray {
                 layout.element()
             )));
         }
-        Self::over(
-            Block::foreign(gpu, address as usize, size_bytes, None),
-            layout,
-            "the buffer",
-            "",
-        )
+        Self::over(Block::foreign(gpu, address as usize, size_bytes, None), layout, "the buffer")
     }
 
     /// An array over the `__constant__` or `__device__` variable `name` of your module, to load or
@@ -79,16 +74,21 @@ impl DeviceArray {
             module.get_global(name, &stream).checked(&format!("find the symbol \"{name}\""))?;
         let (address, len) = (symbol.device_ptr(&stream).0, symbol.len());
         let block = Block::foreign(gpu, address as usize, len, Some(Box::new(module.clone())));
-        let remedy =
-            "; constant memory holds 64 KiB in all, so read larger tables through a texture";
-        Self::over(block, layout, &format!("the symbol \"{name}\""), remedy)
+        Self::over(block, layout, &format!("the symbol \"{name}\""))
     }
 
-    fn over(block: Block, layout: Layout, what: &str, remedy: &str) -> Result<Self> {
+    fn over(block: Block, layout: Layout, what: &str) -> Result<Self> {
+        const CONSTANT_MEMORY: usize = 64 << 10;
         let (needed, present) = (layout.size_bytes(), block.len());
         if needed > present {
             let (shape, element, size) =
                 (ShapeText(layout.shape()), layout.element(), ByteSize(needed as u64));
+            let remedy = match (present..needed).contains(&CONSTANT_MEMORY) {
+                true => {
+                    "; constant memory holds 64 KiB in all, so read larger tables through a texture"
+                }
+                false => "",
+            };
             return Err(Error::invalid(format!(
                 "a {shape} {element} array needs {needed} bytes ({size}), but {what} has {present}{remedy}"
             )));
