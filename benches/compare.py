@@ -66,6 +66,8 @@ def time_peers(results: dict[Case, Result], matgpu: Matgpu, processes: int) -> N
     jobs = {case: peers.jobs_for(case) for case in results}
     found = {}
     for peer, program in peers.PROGRAMS.items():
+        if not any(peer in named for named in jobs.values()):
+            continue
         try:
             found[peer] = programs.find(program)
         except Failure as error:
@@ -99,7 +101,9 @@ def time_matgpu(results: dict[Case, Result], matgpu: Matgpu, args: argparse.Name
     if not args.no_peers:
         setting += (
             " Peers are in ms, with matgpu's speed-up. Python is SciPy or h5py, then PyTorch for"
-            " the GPU; the others load to the host. Peers that take over a second are timed once,"
+            " the GPU; libmatio and matfile load to the host."
+            " C API is matgpu itself, through libmatgpu."
+            " Peers that take over a second are timed once,"
             f" and those on compressed files {args.jobs} at a time."
         )
     print(f"{setting}\n\n{report.HEADING}", flush=True)

@@ -1,13 +1,8 @@
 /* Reads every variable of the given files with libmatio, and prints the seconds that it took. */
 #include <matio.h>
 #include <stdio.h>
-#include <time.h>
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec * 1e-9;
-}
+#include "clock.h"
 
 /* The variables are never freed: like matgpu's, the time ends when all the data is ready. */
 static int load(const char *path) {

@@ -19,7 +19,8 @@ from arrays import Array
 from cases import Case
 from workloads import Store
 
-PROGRAMS = {"libmatio": "matio-peer", "matfile": "matfile-peer"}
+PROGRAMS = {"libmatio": "matio-peer", "matfile": "matfile-peer", "C API": "c-api"}
+THROUGH_C = ("v6_noise", "v7_noise", "v73_noise")
 MATFILE_CANNOT = ("v4_", "v73_", "v7_struct", "v7_cells", "v7_sparse")
 UNCOMPRESSED = ("v4_", "v6_", "v73_plain")
 SLOW_SECONDS = 1
@@ -43,8 +44,11 @@ def jobs_for(case: Case) -> dict[str, Job]:
     conversions = "".join(f"/{key}={value}" for key, value in case.conversions.items())
     alike = Case(f"{case.workload}/{'gpu' if case.to == 'gpu' else 'host'}{conversions}")
     if not conversions:
-        names = ["libmatio"] if case.workload.startswith(MATFILE_CANNOT) else list(PROGRAMS)
-        return {"Python": Job("Python", alike)} | {name: Job(name, plain) for name in names}
+        names = ["libmatio"] + ([] if case.workload.startswith(MATFILE_CANNOT) else ["matfile"])
+        jobs = {"Python": Job("Python", alike)} | {name: Job(name, plain) for name in names}
+        if case.workload in THROUGH_C and not case.options:
+            jobs["C API"] = Job("C API", case)
+        return jobs
     if "frame" in case.conversions:
         return {"Python": Job("Python", alike), "Python, whole": Job("Python", plain)}
     if case.to == "gpu":
@@ -117,7 +121,9 @@ class Peers:
     def timer(self, job: Job) -> Callable[[], float]:
         paths = self.store.paths(job.case.workload)
         if job.peer in PROGRAMS:
-            return lambda: float(programs.run([self.found[job.peer], *paths], self.timeout).output)
+            destination = [job.case.to] if job.peer == "C API" else []
+            command: programs.Command = [self.found[job.peer], *destination, *paths]
+            return lambda: float(programs.run(command, self.timeout).output)
         if job.peer == "h5py visit":
             return partial(stopwatch, partial(visit, paths[0]))
         if job.peer == "NumPy alone":
@@ -137,9 +143,13 @@ class Peers:
             return repr(error)
 
     def time_all(self, jobs: Iterable[Job], processes: int) -> dict[Job, float | str]:
-        """Inflating needs only a core, so such jobs overlap; those bound by memory run alone."""
+        """Inflating needs only a core, so such jobs overlap; the others run alone."""
         present = [j for j in dict.fromkeys(jobs) if j.peer in self.found or j.peer not in PROGRAMS]
-        alone = [job for job in present if job.case.workload.startswith(UNCOMPRESSED)]
+        alone = [
+            job
+            for job in present
+            if job.peer == "C API" or job.case.workload.startswith(UNCOMPRESSED)
+        ]
         together = [job for job in present if job not in alone]
         with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
             times = dict(zip(together, pool.map(self.time_one, together), strict=True))

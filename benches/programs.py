@@ -14,6 +14,7 @@ BENCHES = ROOT / "benches"
 PREBUILT = ROOT / "bin"
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
 BUILT = TARGET / "release"
+C_PREFIX = BUILT / "c-prefix"
 
 Command = Sequence[str | Path]
 CARGO: Command = ["cargo", "build", "--release", "--locked", "--target-dir", TARGET]
@@ -24,6 +25,10 @@ BUILDS: dict[str, Command] = {
     "matio-peer": [
         *("cc", "-O2", BENCHES / "matio-peer.c", "-o", BUILT / "matio-peer", "-lmatio"),
         "-Wl,--disable-new-dtags,-rpath,$ORIGIN/lib",
+    ],
+    "c-api": [
+        *("cc", "-O2", BENCHES / "c-api.c", "-o", BUILT / "c-api", f"-I{C_PREFIX}/include"),
+        *(f"-L{C_PREFIX}/lib", "-lmatgpu", "-Wl,-rpath,$ORIGIN/c-prefix/lib"),
     ],
 }
 
@@ -63,9 +68,13 @@ def find(name: str) -> Path:
     if (PREBUILT / name).exists():
         return PREBUILT / name
     tool = str(BUILDS[name][0])
+    if PREBUILT.exists():
+        raise Failure(f"the bundle has no {name}")
     if not shutil.which(tool):
         raise Failure(f"building {name} needs {tool}")
     BUILT.mkdir(parents=True, exist_ok=True)
+    if name == "c-api":
+        run([ROOT / "scripts/install-c", C_PREFIX, "--library-type", "cdylib"], timeout=3600)
     run(BUILDS[name], timeout=3600)
     return BUILT / name
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from cases import Result
 from suites import Results, Target
 
-PEERS = ("Python", "libmatio", "matfile")
+PEERS = ("Python", "libmatio", "matfile", "C API")
 COLUMNS = ("Case", "Inflate", "ms", "GB/s", *PEERS, "Values", "Targets")
-HEADING = f"| {' | '.join(COLUMNS)} |\n|---|---|{'--:|' * 5}---|---|"
+HEADING = f"| {' | '.join(COLUMNS)} |\n|---|---|{'--:|' * (2 + len(PEERS))}---|---|"
 
 
 def gpu_name() -> str | None:

@@ -47,6 +47,14 @@ def within(limit: float, *baselines: str) -> Target:
     return Target(f"x the time of {other}", limit, False, figure, baselines)
 
 
+def through_c(limit: float, peer: str | None = None) -> Target:
+    def figure(result: Result, _: Results) -> float | None:
+        other, own = result.peers.get(peer) if peer else result.median, result.peers.get("C API")
+        return other / own if isinstance(other, float) and isinstance(own, float) else None
+
+    return Target(f"x as fast through C as {peer or 'the CLI'}", limit, True, figure)
+
+
 Suite = dict[str, list[Target]]
 
 
@@ -105,6 +113,7 @@ SUITES: dict[str, Suite] = {
     ),
     "auto": against_inflaters(f"{LARGE} v7_medium v7_cells v7_sparse v7_samples", "cpu", "gpu"),
     "untuned": against_inflaters(UNTUNED, "cpu"),
+    "c": each("{}/gpu", "v6_noise v7_noise v73_noise", through_c(0.95), through_c(2, "libmatio")),
     "references": {"v73_references/info": [faster(2)]},
     "huge": {**each("{}/gpu", "v4_huge v6_huge", memory(128)), "v73_huge/gpu": []},
 }
