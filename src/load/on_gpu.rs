@@ -257,11 +257,8 @@ struct GpuStream<'a, 'r> {
 impl GpuStream<'_, '_> {
     fn copy(&mut self, copies: Copies, offset: usize, stage: &mut Stage) -> Result<()> {
         let longest_copy = self.reader.longest_copy();
-        let by_kernel = |routed: &Routed| {
-            matches!(routed.space, Space::Device(_)) || routed.space.writer().is_some()
-        };
         let cut = |routed: &Routed| {
-            if by_kernel(routed) {
+            if routed.space.writer().is_some() {
                 (longest_copy, usize::MAX)
             } else {
                 (Reader::LONGEST_FETCH, Reader::LONGEST_FETCH)
@@ -274,8 +271,11 @@ impl GpuStream<'_, '_> {
             }
             // SAFETY: the arrays are aligned, outlive the inflating even if it fails, and get each element once.
             unsafe {
-                if by_kernel(&part) {
+                if let Space::Device(_) = part.space {
                     return self.reader.place(part.copy, part.target);
+                }
+                if part.space.writer().is_some() {
+                    return self.reader.place_across_bus(part.copy, part.target);
                 }
                 stage.copy_part(part, |buffer| {
                     self.reader.bytes(offset, len).map(|bytes| buffer.copy_from_slice(bytes))

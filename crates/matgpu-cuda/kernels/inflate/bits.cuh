@@ -14,3 +14,23 @@ struct Bits {
         return __funnelshift_r(word(position / 32), word(position / 32 + 1), u32(position));
     }
 };
+
+// Reads forwards, with the next bits in registers.
+struct Cursor {
+    const Bits& input;
+    u64 index;
+    u32 offset, low, high;
+
+    __device__ Cursor(const Bits& input, u64 position)
+        : input(input), index(position / 32), offset(position % 32), low(input.word(index)), high(input.word(index + 1)) {}
+
+    __device__ u32 peek() const { return __funnelshift_r(low, high, offset); }
+
+    // At most 32 bits.
+    __device__ void skip(u32 count) {
+        offset += count;
+        if (offset >= 32) offset -= 32, low = high, high = input.word(++index + 1);
+    }
+
+    __device__ u64 position() const { return index * 32 + offset; }
+};

@@ -87,8 +87,9 @@ struct Decoder {
         if (lane_index() == 0) shared.code.is_final = is_final;
         __syncwarp();
         // A run of anything but zeros has at most six symbols.
-        const bool is_valid = type == 1 || read_code_lengths(input, position, [&](u32 first, u32 count, u32 length) {
-            if (length && lane_index() < count) lengths[first + lane_index()] = length;
+        const bool is_valid = type == 1 || read_code_lengths(input, position, true, [&](u32 first, u32 count, u32 literals, u32 length) {
+            const u32 symbol = first + lane_index();
+            if (length && lane_index() < count) lengths[symbol < literals ? symbol : symbol - literals + LITERAL_CODES] = length;
         });
         if (position > input.limit) return STARVED;
         if (!is_valid) return INVALID;

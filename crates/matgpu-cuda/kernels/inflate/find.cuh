@@ -37,16 +37,22 @@ extern "C" __global__ void __launch_bounds__(FIND_WARPS * WARP) find_starts(cons
     for (u32 front = 0; front < span; front += 32 * WARP) {
         const u32 offset = front + 32 * lane_index();
         const u64 index = (segment.base + offset) / 32;
-        const u64 low = input.word(index) | u64(input.word(index + 1)) << 32;
-        const u64 high = input.word(index + 2) | u64(input.word(index + 3)) << 32;
-        for (u32 candidates = plausible_counts(low); candidates; candidates &= candidates - 1) {
+        const u32 words[] = {input.word(index), input.word(index + 1), input.word(index + 2), input.word(index + 3)};
+        // From the count of precode lengths on.
+        u32 rest[4];
+        for (u32 i = 0; i < 4; i++) rest[i] = __funnelshift_r(words[i], i < 3 ? words[i + 1] : 0, 13);
+        u32 complete = 0;
+        for (u32 candidates = plausible_counts(words[0] | u64(words[1]) << 32); candidates; candidates &= candidates - 1) {
             const u32 bit = __ffs(candidates) - 1;
-            const u32 precodes = 4 + (low >> (bit + 13) & 15);
-            const u64 lengths = (low >> (bit + 17) | high << (47 - bit)) & ~(~0ull << 3 * precodes);
+            const u64 bits = __funnelshift_r(rest[0], rest[1], bit) | u64(__funnelshift_r(rest[1], rest[2], bit)) << 32;
+            // Shifting the unused lengths out at the top moves the others by a multiple of three bits.
+            const u64 lengths = bits >> 4 << 3 * (17 - (bits & 15));
             u32 space = 0;
             for (u32 i = 0; i < 7; i++) space += space_of_three[lengths >> 9 * i & 511];
-            if (space != 128) continue;
-            if (const u32 slot = atomicAdd(&suspect_count, 1); slot < WARP) suspects[slot] = offset + bit;
+            complete |= u32(space == 128) << bit;
+        }
+        for (; complete; complete &= complete - 1) {
+            if (const u32 slot = atomicAdd(&suspect_count, 1); slot < WARP) suspects[slot] = offset + __ffs(complete) - 1;
         }
         __syncwarp();
         const u32 waiting = suspect_count;
@@ -55,7 +61,7 @@ extern "C" __global__ void __launch_bounds__(FIND_WARPS * WARP) find_starts(cons
         if (waiting < SUSPECTS_TO_CHECK && front + 32 * WARP < span) continue;
 
         u64 position = segment.base + suspect + 3;
-        u32 found = suspect < span && read_code_lengths(input, position, [](u32, u32, u32) {}) ? suspect : span;
+        u32 found = read_code_lengths(input, position, suspect < span, [](u32, u32, u32, u32) {}) ? suspect : span;
         for (u32 distance = 1; distance < WARP; distance *= 2) found = min(found, __shfl_xor_sync(ALL_LANES, found, distance));
         if (lane_index() == 0) {
             suspect_count = 0;

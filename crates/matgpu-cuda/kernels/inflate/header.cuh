@@ -25,14 +25,13 @@ struct Precode {
             limits[length - 1] = (code + count) << (7 - length);
             code = (code + count) * 2;
         }
-        if (limits[6] != 128) return false;
 #pragma unroll
         for (u32 symbol = 0; symbol < 19; symbol++) {
             const u32 length = stored >> 3 * POSITION_OF[symbol] & 7;
             if (length) sorted[places >> 8 * length & 255] = symbol;
             places += u64(length != 0) << 8 * length;
         }
-        return true;
+        return limits[6] == 128;
     }
 
     // The place in `sorted` of the code at the front of `bits`.
@@ -51,48 +50,48 @@ struct CodeSpace {
     u32 taken = 0, codes = 0;
 
     __device__ void add(u32 length, u32 count) {
-        if (length) taken += count * (FULL >> length), codes += count;
+        count = length ? count : 0;
+        taken += count * (FULL >> length), codes += count;
     }
 
     // zlib allows a gap only where there is no code, or a single one of one bit.
     __device__ bool is_valid() const { return taken == FULL || codes == 0 || (codes == 1 && taken == FULL / 2); }
 };
 
-// Reads from just after the block's first three bits. `store(first, count, length)` gets each run
-// of symbols, with the distance symbols numbered from LITERAL_CODES.
-template <class Store> __device__ inline bool read_code_lengths(const Bits& input, u64& position, Store store) {
+// Reads from just after the block's first three bits. `store(first, count, literals, length)` gets
+// each run of symbols, of which those from number `literals` on are distances. All lanes call it
+// together, each perhaps at its own position, and stay in step.
+template <class Store>
+__device__ inline bool read_code_lengths(const Bits& input, u64& position, bool is_valid, Store store) {
     const u32 counts = input.at(position);
     const u32 literals = 257 + (counts & 31), distances = 1 + (counts >> 5 & 31), precodes = 4 + (counts >> 10 & 15);
     const u64 stored = input.at(position + 14) | u64(input.at(position + 46)) << 32;
     position += 14 + 3 * precodes;
     Precode precode;
     u8 sorted[19];
-    if (literals > 286 || distances > 30 || !precode.build(stored & ~(~0ull << 3 * precodes), sorted)) return false;
+    is_valid &= precode.build(stored & ~(~0ull << 3 * precodes), sorted) && literals <= 286 && distances <= 30;
 
     CodeSpace literal_space, distance_space;
+    Cursor cursor(input, position);
     u32 length = 0;
-    for (u32 next = 0; next < literals + distances;) {
-        u32 bits = input.at(position), used, run = 1;
+    for (u32 next = 0; __any_sync(ALL_LANES, is_valid && next < literals + distances);) {
+        if (!is_valid || next >= literals + distances) continue;
+        u32 bits = cursor.peek(), used;
         const u32 symbol = sorted[precode.read(bits, used)];
-        if (symbol < 16) {
-            length = symbol;
-        } else {
-            const u32 extra = symbol == 16 ? 2 : symbol == 17 ? 3 : 7;
-            run = (symbol == 18 ? 11 : 3) + low_bits(bits >> used, extra);
-            used += extra;
-            if (symbol != 16) length = 0;
-        }
-        position += used;
-        const bool lacks_end = length == 0 && END_OF_BLOCK - next < run;
-        if ((symbol == 16 && next == 0) || next + run > literals + distances || lacks_end) return false;
+        const u32 extra = symbol < 16 ? 0 : symbol == 18 ? 7 : symbol - 14;
+        const u32 run = (symbol < 16 ? 1 : symbol == 18 ? 11 : 3) + low_bits(bits >> used, extra);
+        length = symbol < 16 ? symbol : symbol == 16 ? length : 0;
+        cursor.skip(used + extra);
 
-        const u32 in_literals = next < literals ? min(run, literals - next) : 0;
+        const u32 in_literals = min(next + run, literals) - min(next, literals);
         literal_space.add(length, in_literals);
         distance_space.add(length, run - in_literals);
-        if (max(literal_space.taken, distance_space.taken) > CodeSpace::FULL) return false;
-        store(next, in_literals, length);
-        store(LITERAL_CODES + next + in_literals - literals, run - in_literals, length);
+        const bool lacks_end = length == 0 && END_OF_BLOCK - next < run;
+        is_valid = (symbol != 16 || next > 0) && next + run <= literals + distances && !lacks_end &&
+                   max(literal_space.taken, distance_space.taken) <= CodeSpace::FULL;
+        if (is_valid) store(next, run, literals, length);
         next += run;
     }
-    return literal_space.is_valid() && distance_space.is_valid();
+    position = cursor.position();
+    return is_valid && literal_space.is_valid() && distance_space.is_valid();
 }

@@ -22,29 +22,34 @@ struct Workspace {
 
 enum StripEnd : u32 { LEFT_STRIP, ENDED_BLOCK, MET_INVALID };
 
-// Calls `emit(length, value)` for each symbol that starts before `stop`.
+// Calls `emit(length, value)` for each symbol that starts before `stop`. All lanes call it together:
+// without the vote in each step, lanes that meet a match drift apart and the warp runs them one by one.
 template <class Emit> __device__ inline StripEnd decode_strip(const Workspace& shared, u32& position, u32 stop, Emit emit) {
-    while (position < stop) {
+    u32 last_entry = 0;
+    while (__any_sync(ALL_LANES, position < stop)) {
+        if (position >= stop) continue;
         u32 bits = shared.at(position);
         const u32 entry = shared.literals.read(bits);
         u32 length = 1, value = entry >> 4 & 255;
         position += entry & 15;
         if (entry & MATCH) {
-            if (entry >= END_ENTRY) return entry >= INVALID_ENTRY ? MET_INVALID : ENDED_BLOCK;
             u32 extra = entry >> 12 & 7;
             length = 3 + value + low_bits(bits >> (entry & 15), extra);
-            position += extra;
-
-            bits = shared.at(position);
+            bits = shared.at(position + extra);
             const u32 distance = shared.distances.read(bits);
-            if (distance >= INVALID_ENTRY) return MET_INVALID;
+            if (max(entry, distance) >= END_ENTRY) {
+                last_entry = entry >= END_ENTRY ? entry : distance;
+                stop = 0;
+                continue;
+            }
+            position += extra;
             extra = distance >> 4 & 15;
             value = 1 + (distance >> 8 << extra) + low_bits(bits >> (distance & 15), extra);
             position += (distance & 15) + extra;
         }
         emit(length, value);
     }
-    return LEFT_STRIP;
+    return last_entry == 0 ? LEFT_STRIP : last_entry < INVALID_ENTRY ? ENDED_BLOCK : MET_INVALID;
 }
 
 // One lane's strip. Positions count from the first of the workspace's words.
@@ -60,10 +65,9 @@ struct Strip {
         stop = min(entry + STRIP_BITS, limit);
         // Each pass puts at least one more lane right, so there are at most 32.
         for (bool is_wrong = true;;) {
-            if (is_wrong) {
-                exit = entry, tokens = bytes = 0;
-                end = decode_strip(shared, exit, stop, [&](u32 length, u32) { tokens++, bytes += length; });
-            }
+            if (is_wrong) exit = entry, tokens = bytes = 0;
+            const StripEnd how = decode_strip(shared, exit, is_wrong ? stop : 0, [&](u32 length, u32) { tokens++, bytes += length; });
+            if (is_wrong) end = how;
             const u32 lasts = __ballot_sync(ALL_LANES, end != LEFT_STRIP || exit >= limit || lane == WARP - 1);
             const u32 last = __ffs(lasts) - 1, previous_exit = __shfl_up_sync(ALL_LANES, exit, 1);
             is_wrong = lane > 0 && !(lasts >> (lane - 1) & 1) && previous_exit != entry;

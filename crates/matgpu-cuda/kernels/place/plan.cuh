@@ -3,6 +3,7 @@
 #include "place/convert.cuh"
 
 constexpr u32 THREADS = 256;
+constexpr u32 IN_FLIGHT = 8;  // The items that a thread moves at once.
 constexpr u32 MOST_AXES = 8;
 
 struct Axis {
@@ -11,13 +12,21 @@ struct Axis {
     u64 count;
 };
 
+struct Offsets {
+    i64 from, to;
+};
+
 struct Copy {
     u64 from, to;
     // The first `x_rank` axes have `x_count` steps in all, the others `y_count`.
     u32 x_count, y_count, x_rank, rank;
-    u32 tile_width, tile_height;
+    u32 tile_width_log2;
+    // In a direct copy, one axis has only its first `spread_count` steps. A thread also takes the
+    // same step of each later such run, of which the last starts at `spread_last`.
+    u32 spread_count, spread_last;
     Scalar from_type, via_type, to_type;
-    u32 swap, source_aligned, unused;
+    u32 swap, source_aligned;
+    Offsets spread_stride;
     Axis axes[MOST_AXES];  // In a list, only `rank` of them are there.
 };
 
@@ -30,10 +39,6 @@ struct Plan {
     const ListEntry* list;
     u64 len;
     Copy only;
-};
-
-struct Offsets {
-    i64 from, to;
 };
 
 // Loads this block's copy and gives the block's number within it.
@@ -55,64 +60,54 @@ __device__ inline u32 find_copy(const Plan& plan, Copy& copy) {
     return blockIdx.x - first_block;
 }
 
-// Where steps `index` of the axes `first..end` lead, the first varying fastest.
-template <u32 N> __device__ inline void locate(const Copy& copy, u32 first, u32 end, u32 (&index)[N], Offsets (&at)[N]) {
-    for (u32 k = 0; k < N; k++) at[k] = {0, 0};
+// Where step `index` of the axes `first..end` leads, the first varying fastest.
+__device__ inline Offsets locate(const Copy& copy, u32 first, u32 end, u32 index) {
+    Offsets at = {0, 0};
 #pragma unroll 1
     for (u32 a = first; a < end; a++) {
         const Axis axis = copy.axes[a];
-        for (u32 k = 0; k < N; k++) {
-            u32 step = index[k];
-            if (a + 1 < end) {
-                index[k] = __umul64hi(axis.reciprocal, step);
-                step -= index[k] * u32(axis.count);
-            }
-            at[k].from += step * axis.from_stride;
-            at[k].to += step * axis.to_stride;
-        }
+        const u32 outer = a + 1 < end ? __umul64hi(axis.reciprocal, index) : 0, step = index - outer * u32(axis.count);
+        at.from += step * axis.from_stride;
+        at.to += step * axis.to_stride;
+        index = outer;
     }
+    return at;
 }
 
 // The type is chosen outside these loops, so that all of a thread's accesses are in flight at once.
-template <class T, u32 N> __device__ inline void load_as(u64 base, const Offsets (&at)[N], u64 (&values)[N]) {
-    for (u32 k = 0; k < N; k++) values[k] = __ldg((const T*)(base + at[k].from));
+template <class T> __device__ inline void load_as(const u64 (&addresses)[IN_FLIGHT], u64 (&values)[IN_FLIGHT]) {
+    each(addresses, values, [](u64 address) { return __ldg((const T*)address); });
 }
 
-template <class T, u32 N>
-__device__ inline void store_as(u64 base, const Offsets (&at)[N], const u64 (&values)[N]) {
-    for (u32 k = 0; k < N; k++) __stwb((T*)(base + at[k].to), T(values[k]));
+template <class T> __device__ inline void store_as(const u64 (&addresses)[IN_FLIGHT], const u64 (&values)[IN_FLIGHT]) {
+    for (u32 k = 0; k < IN_FLIGHT; k++) __stwb((T*)addresses[k], T(values[k]));
 }
 
-template <u32 N> __device__ inline void load_converted(const Copy& copy, const Offsets (&at)[N], u64 (&values)[N]) {
+__device__ inline void load_converted(const Copy& copy, const u64 (&addresses)[IN_FLIGHT], u64 (&values)[IN_FLIGHT]) {
     Scalar type = copy.from_type;
     const u32 size = size_of(type);
     if (!copy.source_aligned) {
-        for (u32 k = 0; k < N; k++) values[k] = 0;
+        for (u32 k = 0; k < IN_FLIGHT; k++) values[k] = 0;
 #pragma unroll 1
         for (u32 byte = 0; byte < size; byte++) {
-            for (u32 k = 0; k < N; k++) values[k] |= u64(__ldg((const u8*)(copy.from + at[k].from + byte))) << 8 * byte;
+            for (u32 k = 0; k < IN_FLIGHT; k++) values[k] |= u64(__ldg((const u8*)(addresses[k] + byte))) << 8 * byte;
         }
-    } else if (size == 8) load_as<u64>(copy.from, at, values);
-    else if (size == 4) load_as<u32>(copy.from, at, values);
-    else if (size == 2) load_as<u16>(copy.from, at, values);
-    else load_as<u8>(copy.from, at, values);
+    } else if (size == 8) load_as<u64>(addresses, values);
+    else if (size == 4) load_as<u32>(addresses, values);
+    else if (size == 2) load_as<u16>(addresses, values);
+    else load_as<u8>(addresses, values);
 
-    if (copy.swap) {
-        for (u32 k = 0; k < N; k++) values[k] = swap_bytes(values[k], size);
-    }
+    if (copy.swap) each(values, values, [&](u64 bits) { return swap_bytes(bits, size); });
 #pragma unroll 1
-    for (u32 stage = 0; stage < 2; stage++) {
-        const Scalar next = stage == 0 ? copy.via_type : copy.to_type;
-        if (next == type) continue;
-        for (u32 k = 0; k < N; k++) values[k] = convert(values[k], type, next);
-        type = next;
+    for (Scalar next = copy.via_type; next != type || type != copy.to_type; type = next, next = copy.to_type) {
+        if (next != type) convert(values, type, next);
     }
 }
 
-template <u32 N> __device__ inline void store(const Copy& copy, const Offsets (&at)[N], const u64 (&values)[N]) {
+__device__ inline void store(const Copy& copy, const u64 (&addresses)[IN_FLIGHT], const u64 (&values)[IN_FLIGHT]) {
     const u32 size = size_of(copy.to_type);
-    if (size == 8) store_as<u64>(copy.to, at, values);
-    else if (size == 4) store_as<u32>(copy.to, at, values);
-    else if (size == 2) store_as<u16>(copy.to, at, values);
-    else store_as<u8>(copy.to, at, values);
+    if (size == 8) store_as<u64>(addresses, values);
+    else if (size == 4) store_as<u32>(addresses, values);
+    else if (size == 2) store_as<u16>(addresses, values);
+    else store_as<u8>(addresses, values);
 }

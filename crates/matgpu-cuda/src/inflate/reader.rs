@@ -24,6 +24,8 @@ pub struct Reader<'a> {
     mirrored: (Range<usize>, usize),
     /// Room for unshuffled streams, and how much of it is used.
     side: Option<(Block, usize)>,
+    /// Room for a part of a host array.
+    detour: Option<Block>,
     /// Where the open stream is, once it is unshuffled.
     unshuffled: Option<Range<usize>>,
 }
@@ -45,6 +47,7 @@ impl<'a> Reader<'a> {
             lane,
             mirrored: (0..0, 0),
             side: None,
+            detour: None,
             unshuffled: None,
         })
     }
@@ -72,6 +75,43 @@ impl<'a> Reader<'a> {
         let address = self.locate(copy.from, copy.source_span())?.start;
         self.window.batches[1].push(copy.moved_to(address), target);
         Ok(())
+    }
+
+    /// As [`place`](Self::place), for a target in pinned host memory.
+    ///
+    /// # Safety
+    ///
+    /// As for `place`, and the host must leave all of the target alone meanwhile.
+    pub unsafe fn place_across_bus(&mut self, copy: StridedCopy, target: Target) -> Result<()> {
+        const SHORT: usize = 16 << 10;
+        let (size, reach) = (copy.conversion.to.size(), copy.destination_range().len());
+        let skips_every_other =
+            copy.axes().first().is_some_and(|axis| axis.to_stride.unsigned_abs() > size);
+        if !skips_every_other || reach < SHORT || reach > 3 * size * copy.count() {
+            // SAFETY: the caller vouches for the target.
+            return unsafe { self.place(copy, target) };
+        }
+        // The bus is slow at writing one part of each complex number, so whole ones make a round trip.
+        let longest =
+            copy.source_span().div_ceil(reach.div_ceil(self.longest_copy())).max(size_of::<u64>());
+        let address = self.locate(copy.from, copy.source_span())?.start;
+        copy.moved_to(address).for_each_read(longest, usize::MAX, &mut |mut part| {
+            let range = target.aim(part.clone()).destination_range();
+            self.window.flush()?;
+            let detour = match self.detour.take() {
+                Some(block) if block.len() >= range.len() => block,
+                _ => Block::on_device(self.stream.gpu(), range.len().next_power_of_two())?,
+            };
+            let detour = Target { address: self.detour.insert(detour).address(), len: range.len() };
+            part.to -= range.start - target.address;
+            self.window.batches[1].push(part, detour);
+            // SAFETY: `aim` checked that the range is within the target, and the detour holds it.
+            unsafe {
+                self.stream.copy(detour.address, range.start, detour.len)?;
+                self.window.flush()?;
+                self.stream.copy(range.start, detour.address, detour.len)
+            }
+        })
     }
 
     /// Brings `len` bytes of the open stream to the host.
