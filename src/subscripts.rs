@@ -95,12 +95,20 @@ impl Subscripts {
                 Error::invalid(format!("subscript {position} is {index}, but it runs from 1 to {extent} in a {shape} array"))
             })
         };
-        let spans: SmallVec<_> = self.0.iter().enumerate().map(span).collect::<Result<_>>()?;
+        let spans: SmallVec<[Span; 4]> =
+            self.0.iter().enumerate().map(span).collect::<Result<_>>()?;
 
-        let mut result: Dims = spans.iter().map(|span: &Span| span.count).collect();
+        let mut result: Dims = spans.iter().map(|span| span.count).collect();
         if last == 0 {
-            let is_column = self.0[0] == Subscript::All || matches!(shape, [rows, 1] if *rows != 1);
-            result.insert(usize::from(is_column), 1);
+            // `A(:)` is a column, a part of a vector keeps its direction, and any other is a row.
+            let mut long = (0..shape.len()).filter(|&axis| shape[axis] != 1);
+            let axis = match (self.0[0], long.next(), long.next()) {
+                (Subscript::All, ..) => 0,
+                (_, Some(only), None) => only,
+                _ => 1,
+            };
+            result = Dims::from_elem(1, axis.max(1) + 1);
+            result[axis] = spans[0].count;
         }
         while result.len() > 2 && result.last() == Some(&1) {
             result.pop();
@@ -153,13 +161,14 @@ mod tests {
 
     #[test]
     fn slices_have_matlabs_shapes() {
-        let cases: [(_, &[usize], &[usize]); 8] = [
+        let cases: [(_, &[usize], &[usize]); 9] = [
             ("1:2:end, :, 5", &[7, 4, 6], &[4, 4]),
             ("2,:,:", &[7, 4, 6], &[1, 4, 6]),
             (":,end-1:end", &[7, 4, 6], &[7, 2]),
             (":", &[7, 4], &[28, 1]),
             ("3:9", &[7, 4], &[1, 7]),
             ("end:-2:1", &[7, 1], &[4, 1]),
+            ("2:4", &[1, 1, 7], &[1, 1, 3]),
             ("5:4,:", &[7, 4], &[0, 4]),
             (":,:,1,1", &[7, 4], &[7, 4]),
         ];
