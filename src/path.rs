@@ -4,6 +4,7 @@ use matgpu_core::{Error, ErrorKind, Result, ShapeText, element_count};
 use matgpu_format::{Catalog, Container, Kind, Node};
 
 use crate::subscripts::{Subscripts, Subset};
+use crate::value::undecodable;
 
 pub(crate) const STEP_STARTS: [char; 3] = ['.', '(', '{'];
 
@@ -145,9 +146,7 @@ pub(crate) fn follow<'a>(node: Option<&'a Node>, steps: &[Step]) -> Result<Found
         (_, Kind::Sparse { .. }, _) => {
             Err(Error::unsupported("a sparse matrix can only be loaded whole"))
         }
-        (_, Kind::Opaque { class }, _) => {
-            Err(Error::unsupported(format!("it is a {class} object, which cannot be decoded")))
-        }
+        (_, Kind::Opaque { class }, _) => Err(Error::unsupported(undecodable(class))),
         _ => {
             let (shape, class) = (ShapeText(&here.shape), here.class());
             Err(Error::invalid(format!(

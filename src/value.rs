@@ -69,6 +69,12 @@ impl<A> Value<A> {
     }
 }
 
+/// Why an object has no data and, where there is one, the remedy.
+pub(crate) fn undecodable(class: &str) -> String {
+    let remedy = if class == "gpuArray" { "; in MATLAB, `gather` it before `save`" } else { "" };
+    format!("it is a {class} object, which cannot be decoded{remedy}")
+}
+
 /// A char array, as MATLAB keeps it: UTF-16 units in column-major order.
 #[derive(Debug)]
 pub struct Text(pub(crate) HostArray);

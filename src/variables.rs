@@ -2,6 +2,7 @@
 
 use matgpu_core::{Error, Result};
 
+use crate::value::undecodable;
 use crate::{Value, path};
 
 /// Loaded values in the order asked for, keyed by their names or by the paths that were selected.
@@ -28,9 +29,11 @@ impl<A> Variables<A> {
 
     /// The numeric or logical array with this key.
     pub fn array(&self, key: &str) -> Result<&A> {
-        self.get(key)?
-            .as_array()
-            .ok_or_else(|| Error::invalid("it is not a numeric or logical array").within(key))
+        match self.get(key)? {
+            Value::Array(array) => Ok(array),
+            Value::Opaque { class } => Err(Error::unsupported(undecodable(class)).within(key)),
+            _ => Err(Error::invalid("it is not a numeric or logical array").within(key)),
+        }
     }
 
     /// Takes a value out.
