@@ -71,8 +71,11 @@ impl<A> Value<A> {
 
 /// Why an object has no data and, where there is one, the remedy.
 pub(crate) fn undecodable(class: &str) -> String {
-    let remedy = if class == "gpuArray" { "; in MATLAB, `gather` it before `save`" } else { "" };
-    format!("it is a {class} object, which cannot be decoded{remedy}")
+    format!("it is a {class} object, which cannot be decoded{}", remedy_for(class))
+}
+
+pub(crate) fn remedy_for(class: &str) -> &'static str {
+    if class == "gpuArray" { "; in MATLAB, `gather` it before `save`" } else { "" }
 }
 
 /// A char array, as MATLAB keeps it: UTF-16 units in column-major order.
@@ -87,20 +90,15 @@ impl Text {
 
     /// The rows as strings, with their trailing spaces. Above two dimensions, page follows page.
     pub fn rows(&self) -> Vec<String> {
+        self.unit_rows().map(|row| String::from_utf16_lossy(&row)).collect()
+    }
+
+    pub(crate) fn unit_rows(&self) -> impl Iterator<Item = Vec<u16>> {
         let units: &[u16] = self.0.as_slice().expect("text is loaded as u16");
         let (height, width) = (self.0.shape()[0], self.0.shape()[1]);
-        if units.is_empty() {
-            return Vec::new();
-        }
-        let row = |page: &[u16], first| {
-            String::from_utf16_lossy(
-                &page[first..].iter().step_by(height).copied().collect::<Vec<_>>(),
-            )
-        };
-        units
-            .chunks(height * width)
-            .flat_map(|page| (0..height).map(move |first| row(page, first)))
-            .collect()
+        units.chunks((height * width).max(1)).flat_map(move |page| {
+            (0..height).map(move |first| page[first..].iter().step_by(height).copied().collect())
+        })
     }
 }
 

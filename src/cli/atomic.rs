@@ -1,6 +1,7 @@
 //! Writes a file so that it is either complete or as it was before.
 
 use std::fs::{self, File, Permissions};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, Once, PoisonError};
@@ -31,6 +32,9 @@ pub(super) fn replace(
         if !existing.is_file() {
             bail!("{}: it is not a regular file", cannot_write());
         }
+        if existing.permissions().readonly() {
+            bail!("{}: it is read-only", cannot_write());
+        }
     }
     // A link keeps pointing to the file, which is what gets replaced.
     let resolved = fs::canonicalize(target).or_else(|_| std::path::absolute(target))?;
@@ -60,6 +64,20 @@ pub(super) fn replace(
             if error.is::<crate::Error>() { error } else { error.context(cannot_write()) }
         },
     )
+}
+
+/// The space that is left on the disk of `file`.
+pub(super) fn free_bytes(file: &File) -> usize {
+    /// For a file system that does not tell.
+    const AMPLE: usize = 1 << 46;
+    // SAFETY: zeros are a valid `statvfs`, and the call writes only that.
+    let disk = unsafe {
+        let mut disk: libc::statvfs = mem::zeroed();
+        libc::fstatvfs(file.as_raw_fd(), &mut disk);
+        disk
+    };
+    let free = disk.f_bfree.saturating_mul(disk.f_frsize) as usize;
+    if disk.f_blocks == 0 { AMPLE } else { free.min(AMPLE) }
 }
 
 fn clean_up_on_signals() {

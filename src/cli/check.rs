@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use matgpu_core::threads;
 
 use super::options::one_of;
-use super::output::{Bar, count, say};
+use super::output::{Bar, count, warn_of};
 use crate::{Error, Gpu, Inflate, LoadOptions, MatFile};
 
 /// Decode everything, keep nothing, and name each bad file
@@ -49,7 +49,7 @@ impl Command {
         let mut bad: Vec<_> = unreadable.into_iter().map(|error| vec![error]).collect();
         for outcome in self.check_all(&files)? {
             match outcome {
-                Ok(warnings) => warnings.iter().for_each(|warning| say("warning", warning)),
+                Ok(warnings) => warn_of(&warnings),
                 Err(errors) => bad.push(errors),
             }
         }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use matgpu_core::threads;
 use serde::Serialize;
 
-use super::output::{Table, class_text, count, say, size, write_json};
+use super::output::{Table, class_text, count, not_decoded, say, size, warn_of, write_json};
 use crate::{Error, Info, InfoKind, MatFile, Printable, ShapeText, Version};
 
 /// List what a file holds: path, class, shape, size and compression
@@ -66,7 +66,7 @@ impl Command {
             self.write_table(out, &file, &listed)?;
         }
         out.flush()?;
-        file.named_warnings().iter().for_each(|warning| say("warning", warning));
+        warn_of(&file.named_warnings());
         let Some((last, others)) = errors.split_last() else { return Ok(()) };
         others.iter().for_each(|error| say("error", error));
         bail!("{last}")
@@ -95,12 +95,12 @@ impl Command {
         let class = match info.kind {
             InfoKind::Array(element) => class_text(element, false),
             InfoKind::Sparse { element, .. } => class_text(element, true),
-            InfoKind::Opaque => format!("{} (not decoded)", info.class),
             _ => info.class.clone(),
         };
         let storage = [
             info.compressed.then(|| "compressed".to_owned()),
             info.chunk_shape.as_ref().map(|shape| format!("chunks of {}", ShapeText(shape))),
+            (info.kind == InfoKind::Opaque).then(|| not_decoded(&info.class)),
         ];
         table.push(&[
             "  ".repeat(level) + path,

@@ -8,12 +8,28 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
+use crate::value::remedy_for;
 use crate::{ByteSize, ElementType, LoadOptions, Printable};
 
 /// Writes a line to stderr. If that is closed, there is nobody to tell.
 pub(super) fn say(label: &str, message: impl Display) {
     let line = format!("{label}: {}\n", Printable(&message.to_string()));
     let _ = io::stderr().write_all(line.as_bytes());
+}
+
+/// The first few of any number of warnings.
+pub(super) fn warn_of<'a>(warnings: impl IntoIterator<Item = &'a String>) {
+    const MOST: usize = 50;
+    let mut warnings = warnings.into_iter();
+    warnings.by_ref().take(MOST).for_each(|warning| say("warning", warning));
+    if let others @ 1.. = warnings.count() {
+        say("warning", format_args!("and {others} more"));
+    }
+}
+
+/// What a table says in place of an object's data.
+pub(super) fn not_decoded(class: &str) -> String {
+    format!("not decoded{}", remedy_for(class))
 }
 
 /// `1 file` or `3 files`.

@@ -6,7 +6,6 @@ mod numpy;
 mod plan;
 mod safetensors;
 
-use std::io::BufWriter;
 use std::path::PathBuf;
 use std::slice;
 
@@ -14,12 +13,13 @@ use anyhow::{Context, Result};
 
 use self::names::Names;
 use self::numpy::Numpy;
-use self::plan::{Batch, Part};
+use self::plan::{Batch, Part, Plan};
 use self::safetensors::Safetensors;
 use super::destination::{Destination, Held};
 use super::options::{Options, To};
-use super::output::{Bar, say};
+use super::output::{Bar, warn_of};
 use super::{atomic, wrong_usage};
+use crate::value::undecodable;
 use crate::{ElementType, LoadOptions, MatFile, Order, Scalar, Selection, Sparse, Text, Value};
 
 /// Convert a file to .npz, .npy or .safetensors
@@ -65,16 +65,22 @@ enum Format {
 
 impl Command {
     pub(super) fn run(self) -> Result<()> {
+        // Rows lie scattered over the file, so every slab of them costs a pass through it.
+        let is_row_major = self.format()?.1 == Order::Row;
+        self.run_in_loads_of(if is_row_major { plan::LARGEST_SLAB } else { 64 << 20 })
+    }
+
+    fn run_in_loads_of(&self, limit: usize) -> Result<()> {
         let (to, selections) = (self.options.to(To::Host)?, self.options.selections()?);
         let (format, order) = self.format()?;
         let file = MatFile::open(&self.file)?;
-        let batches = plan::batches(&file, selections, order)?;
         let destination = Destination::open(to, &self.options)?;
         atomic::replace(&self.output, &self.file, |output, folder| {
-            let buffered = BufWriter::with_capacity(64 << 10, output);
+            let plan = Plan::new(limit, order, atomic::free_bytes(output));
+            let batches = plan.batches(&file, selections)?;
             let archive: Box<dyn Archive> = match format {
-                Format::Npz => Box::new(Numpy::npz(buffered)),
-                Format::Npy => Box::new(Numpy::npy(buffered)),
+                Format::Npz => Box::new(Numpy::npz(output)),
+                Format::Npy => Box::new(Numpy::npy(output)),
                 Format::Safetensors => Box::new(Safetensors::new(output, folder)?),
             };
             let mut exporter = Exporter {
@@ -86,7 +92,7 @@ impl Command {
                 notes: file.named_warnings(),
             };
             exporter.export(&batches)?;
-            exporter.notes.iter().for_each(|note| say("warning", note));
+            warn_of(&exporter.notes);
             exporter.archive.finish()
         })
     }
@@ -174,7 +180,7 @@ impl Exporter<'_> {
 
     fn add_leaf(&mut self, path: &str, leaf: &Value<Held>) -> Result<()> {
         if let Value::Opaque { class } = leaf {
-            self.notes.push(format!("skipped \"{path}\": a {class} object cannot be decoded"));
+            self.notes.push(format!("skipped \"{path}\": {}", undecodable(class)));
             return Ok(());
         }
         let name = self.name(path);
@@ -210,5 +216,33 @@ impl Exporter<'_> {
             self.notes.push(format!("wrote \"{path}\" as \"{name}\""));
         }
         name
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use crate::cli::Command;
+
+    #[test]
+    fn an_archive_is_the_same_however_finely_the_loads_are_cut() {
+        let folder = tempfile::tempdir().unwrap();
+        let output = folder.path().join("out.npz");
+        for name in ["classes_v4", "classes_v6", "classes_v7", "classes_v73", "v73/chunk_shapes"] {
+            for order in ["--order=col", "--order=row"] {
+                let input = format!("fixtures/{name}.mat");
+                let words = ["matgpu", "export", &input, order, "-o", output.to_str().unwrap()];
+                let Command::Export(command) = Command::parse_from(words) else { unreachable!() };
+                let export = |limit| {
+                    command.run_in_loads_of(limit).unwrap();
+                    std::fs::read(&output).unwrap()
+                };
+                let whole = export(usize::MAX);
+                for limit in [48, 700, 2500] {
+                    assert!(export(limit) == whole, "{name} {order} in loads of {limit}");
+                }
+            }
+        }
     }
 }

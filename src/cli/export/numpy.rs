@@ -1,6 +1,7 @@
 //! NumPy's formats: one array in an `.npy` file, or many of those in an uncompressed zip.
 
-use std::io::{Seek, Write};
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 
 use anyhow::{Result, bail, ensure};
 use zip::write::SimpleFileOptions;
@@ -9,19 +10,19 @@ use zip::{CompressionMethod, ZipWriter};
 use super::Archive;
 use crate::{ElementType, Order, Scalar, Text};
 
-pub(super) enum Numpy<W: Write + Seek> {
-    Npz(Box<ZipWriter<W>>),
+pub(super) enum Numpy<'a> {
+    Npz(Box<ZipWriter<BufWriter<FailsOnce<'a>>>>),
     /// With the name of its array, once it has one.
-    Npy(W, Option<String>),
+    Npy(BufWriter<&'a File>, Option<String>),
 }
 
-impl<W: Write + Seek> Numpy<W> {
-    pub(super) fn npz(output: W) -> Self {
-        Self::Npz(Box::new(ZipWriter::new(output)))
+impl<'a> Numpy<'a> {
+    pub(super) fn npz(file: &'a File) -> Self {
+        Self::Npz(Box::new(ZipWriter::new(BufWriter::new(FailsOnce { file, has_failed: false }))))
     }
 
-    pub(super) fn npy(output: W) -> Self {
-        Self::Npy(output, None)
+    pub(super) fn npy(file: &'a File) -> Self {
+        Self::Npy(BufWriter::new(file), None)
     }
 
     /// Starts an array that has `len` bytes after its header.
@@ -47,7 +48,7 @@ impl<W: Write + Seek> Numpy<W> {
     }
 }
 
-impl<W: Write + Seek> Archive for Numpy<W> {
+impl Archive for Numpy<'_> {
     fn begin(
         &mut self,
         name: &str,
@@ -67,14 +68,18 @@ impl<W: Write + Seek> Archive for Numpy<W> {
     }
 
     fn add_text(&mut self, name: &str, text: &Text) -> Result<()> {
-        let rows = text.rows();
-        let width = rows.iter().map(|row| row.chars().count()).max().unwrap_or(1);
-        let header = header(&format!("'<U{width}'"), &[rows.len()], Order::Row)?;
-        self.open(name, &header, rows.len() * width * 4)?;
-        rows.iter().try_for_each(|row| {
-            let mut points: Vec<char> = row.chars().collect();
-            points.resize(width, '\0');
-            self.write(bytemuck::cast_slice(&points))
+        // NumPy's strings can hold half of a surrogate pair, so nothing is replaced.
+        let points = |row: Vec<u16>| {
+            let decoded = char::decode_utf16(row);
+            decoded.map(|c| c.map_or_else(|lone| lone.unpaired_surrogate().into(), u32::from))
+        };
+        let measure = |(rows, width), row| (rows + 1, points(row).count().max(width));
+        let (rows, width) = text.unit_rows().fold((0, 1), measure);
+        self.open(name, &header(&format!("'<U{width}'"), &[rows], Order::Row)?, rows * width * 4)?;
+        text.unit_rows().try_for_each(|row| {
+            let mut row: Vec<u32> = points(row).collect();
+            row.resize(width, 0);
+            self.write(bytemuck::cast_slice(&row))
         })
     }
 
@@ -116,4 +121,32 @@ fn header(dtype: &str, shape: &[usize], order: Order) -> Result<Vec<u8>> {
     let len = (start + text.len() + 1).next_multiple_of(64) - start;
     let padded = format!("{text:0$}\n", len - 1);
     Ok([MAGIC, &(len as u16).to_le_bytes(), padded.as_bytes()].concat())
+}
+
+/// A file that skips what is written after a failure. A `ZipWriter` that is dropped tries to
+/// finish, and would print its own report of a full disk.
+pub(super) struct FailsOnce<'a> {
+    file: &'a File,
+    has_failed: bool,
+}
+
+impl Write for FailsOnce<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.has_failed {
+            let _ = self.file.seek_relative(bytes.len() as i64);
+        } else {
+            self.file.write_all(bytes).inspect_err(|_| self.has_failed = true)?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Seek for FailsOnce<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.seek(to)
+    }
 }

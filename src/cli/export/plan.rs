@@ -4,11 +4,14 @@
 //! in slabs. A compressed v7 variable is never cut, because each load would inflate it again.
 
 use std::collections::HashMap;
+use std::io;
+use std::ops::Range;
 
 use matgpu_core::element_count;
 
+use crate::cli::output::size;
 use crate::path::{self, Step};
-use crate::{Info, InfoKind, MatFile, Order, Result, Selection};
+use crate::{Error, ErrorKind, Info, InfoKind, MatFile, Order, Result, Scalar, Selection};
 
 /// What one load takes.
 pub(super) type Batch = Vec<(Selection, Part)>;
@@ -23,42 +26,8 @@ pub(super) enum Part {
     Slab { starts: Option<(String, Vec<usize>)> },
 }
 
-/// No selections stand for every variable.
-pub(super) fn batches(
-    file: &MatFile,
-    mut selections: Vec<Selection>,
-    order: Order,
-) -> Result<Vec<Batch>> {
-    if selections.is_empty() {
-        file.damage().next().map_or(Ok(()), Err)?;
-        selections = file.names().map(Selection::from).collect();
-    }
-    // Rows lie scattered over the file, so every slab of them costs a pass through it.
-    let limit = if order == Order::Row { 512 << 20 } else { 64 << 20 };
-    let mut plan = Plan { batches: Vec::new(), filled: 0, limit, order };
-    let mut batch_of_stream = HashMap::new();
-    for selection in selections {
-        let (variable, steps) = path::parse(file.catalog(), &selection.path)
-            .map_err(|error| error.in_file(file.name()))?;
-        let stream = file.catalog().entries()[variable].stream();
-        if let Some(&batch) = batch_of_stream.get(&variable) {
-            Vec::push(&mut plan.batches[batch], (selection, Part::Whole));
-        } else if let Some(stream) = stream {
-            let own = steps.is_empty().then(|| file.info(&selection.path, 0)).transpose()?;
-            let bytes = own.and_then(|info| info.bytes()).unwrap_or(stream.inflated_len as usize);
-            plan.add(selection, Part::Whole, bytes);
-            batch_of_stream.insert(variable, plan.batches.len() - 1);
-        } else {
-            let info = file.info(&selection.path, usize::MAX)?;
-            if matches!(steps.last(), Some(Step::Parentheses(_))) {
-                plan.add(selection, Part::Whole, weight(&info));
-            } else {
-                plan.cut(selection, &info);
-            }
-        }
-    }
-    Ok(plan.batches)
-}
+/// A slab may grow to this to spare the file's chunks from being inflated again and again.
+pub(super) const LARGEST_SLAB: usize = 512 << 20;
 
 /// Roughly the memory that a loaded value takes.
 fn weight(info: &Info) -> usize {
@@ -67,15 +36,80 @@ fn weight(info: &Info) -> usize {
     info.children.iter().map(|(_, child)| weight(child)).fold(own, usize::saturating_add)
 }
 
-struct Plan {
+/// The bytes of the dense arrays in a value.
+fn dense_bytes(info: &Info, cast: Option<Scalar>) -> Result<usize> {
+    let InfoKind::Array(element) = info.kind else {
+        let add =
+            |sum: usize, (_, child): &(_, Info)| Ok(sum.saturating_add(dense_bytes(child, cast)?));
+        return info.children.iter().try_fold(0, add);
+    };
+    Ok(element_count(&info.shape).unwrap_or(usize::MAX).saturating_mul(element.cast(cast)?.size()))
+}
+
+pub(super) struct Plan {
     batches: Vec<Batch>,
-    /// The bytes in the last batch.
-    filled: usize,
+    /// The bytes that a batch should stay under, and those in the last.
     limit: usize,
+    filled: usize,
     order: Order,
+    /// The bytes that the disk has room for, and the least that will be written.
+    room: usize,
+    needed: usize,
 }
 
 impl Plan {
+    pub(super) fn new(limit: usize, order: Order, room: usize) -> Self {
+        Self { batches: Vec::new(), limit, filled: 0, order, room, needed: 0 }
+    }
+
+    /// No selections stand for every variable.
+    pub(super) fn batches(
+        mut self,
+        file: &MatFile,
+        mut selections: Vec<Selection>,
+    ) -> Result<Vec<Batch>> {
+        if selections.is_empty() {
+            file.damage().next().map_or(Ok(()), Err)?;
+            selections = file.names().map(Selection::from).collect();
+        }
+        let mut batch_of_stream = HashMap::<usize, usize>::new();
+        for selection in selections {
+            let (variable, steps) = path::parse(file.catalog(), &selection.path)
+                .map_err(|error| error.in_file(file.name()))?;
+            let entry = &file.catalog().entries()[variable];
+            if let Some(&batch) = batch_of_stream.get(&variable) {
+                self.batches[batch].push((selection, Part::Whole));
+            } else if let Some(stream) = entry.stream() {
+                let bytes = file.info(&entry.name, 0)?.bytes();
+                self.add(selection, Part::Whole, bytes.unwrap_or(stream.inflated_len as usize));
+                batch_of_stream.insert(variable, self.batches.len() - 1);
+            } else {
+                let info = file.info(&selection.path, usize::MAX)?;
+                self.claim_room(&info, selection.cast)
+                    .map_err(|error| error.within(&selection.path).in_file(file.name()))?;
+                if matches!(steps.last(), Some(Step::Parentheses(_))) {
+                    self.add(selection, Part::Whole, weight(&info));
+                } else {
+                    self.cut(selection, &info);
+                }
+            }
+        }
+        Ok(self.batches)
+    }
+
+    /// A tiny file can declare terabytes, which slab after slab would fill any disk.
+    fn claim_room(&mut self, info: &Info, cast: Option<Scalar>) -> Result<()> {
+        self.needed = self.needed.saturating_add(dense_bytes(info, cast)?);
+        if self.needed <= self.room {
+            return Ok(());
+        }
+        let (needed, room) = (size(self.needed), size(self.room));
+        Err(Error::new(
+            ErrorKind::Io(io::ErrorKind::StorageFull),
+            format!("the export needs {needed} or more, but its disk has space for {room}"),
+        ))
+    }
+
     fn add(&mut self, selection: Selection, part: Part, bytes: usize) {
         /// A load tests each child of a variable against every path into it.
         const MOST_SELECTIONS: usize = 1024;
@@ -96,9 +130,9 @@ impl Plan {
         let has_path = |field: &String| !field.contains(path::STEP_STARTS);
         match &info.kind {
             _ if bytes <= self.limit => self.add(selection, Part::Whole, bytes),
-            InfoKind::Array(element) => {
+            InfoKind::Array(element) if !info.shape.contains(&0) => {
                 let size = element.cast(selection.cast).map_or(1, |element| element.size());
-                self.cut_array(&selection, &info.shape, size);
+                self.cut_array(&selection, info, size);
             }
             InfoKind::Cell => self.cut_container(&selection, info, None),
             InfoKind::Struct { fields } if fields.iter().all(has_path) => {
@@ -146,7 +180,7 @@ impl Plan {
         self.add_elements(whole, first..len, filled);
     }
 
-    fn add_elements(&mut self, whole: &Selection, range: std::ops::Range<usize>, bytes: usize) {
+    fn add_elements(&mut self, whole: &Selection, range: Range<usize>, bytes: usize) {
         if !range.is_empty() {
             let part = Part::Elements { of: whole.path.clone(), first: range.start };
             self.add(within(whole, &format!("({}:{})", range.start + 1, range.end)), part, bytes);
@@ -154,20 +188,23 @@ impl Plan {
     }
 
     /// A slab has all of the fastest dimensions, a run of the next, and one index of each of the rest.
-    fn cut_array(&mut self, whole: &Selection, shape: &[usize], element_size: usize) {
+    fn cut_array(&mut self, whole: &Selection, info: &Info, element_size: usize) {
+        let shape = &info.shape;
         let mut axes: Vec<_> = (0..shape.len()).collect();
         if self.order == Order::Row {
             axes.reverse();
         }
         let (mut runs, mut bytes) = (vec![1; shape.len()], element_size);
         for &axis in &axes {
-            runs[axis] = shape[axis].min(self.limit / bytes);
+            let chunk = info.chunk_shape.as_ref().map_or(1, |chunk| chunk[axis]);
+            let whole_chunks = (self.limit / bytes / chunk).max(1) * chunk;
+            runs[axis] = whole_chunks.min(LARGEST_SLAB / bytes).min(shape[axis]);
             bytes *= runs[axis];
-            if runs[axis] < shape[axis] {
+            if runs[axis] < shape[axis] || bytes > self.limit {
                 break;
             }
         }
-        let mut starts = Some((whole.path.clone(), shape.to_vec()));
+        let mut starts = Some((whole.path.clone(), shape.clone()));
         let mut corner = vec![0; shape.len()];
         loop {
             let range = |axis: usize| {

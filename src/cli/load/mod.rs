@@ -11,7 +11,7 @@ use std::time::Instant;
 use self::report::Report;
 use super::destination::{Destination, Loaded};
 use super::options::{Options, To};
-use super::output::{Bar, say, write_json};
+use super::output::{Bar, warn_of, write_json};
 use crate::{LoadOptions, MatFile, Result, settle_memory};
 
 /// Load files into GPU or page-locked memory, and say how long that took
@@ -46,49 +46,64 @@ impl Command {
         let options = LoadOptions { selections, ..self.options.for_loading() };
         let mut destination = Destination::open(to, &self.options)?;
 
-        let (mut seconds, mut timed) = (Vec::new(), Timed::default());
+        let inputs = Inputs::new(&self.files, self.options.threads())?;
+        let (mut seconds, mut batches) = (Vec::new(), Vec::new());
         for _ in 0..self.repeat.get() {
-            drop(timed);
-            timed = destination.attempt(|destination| self.load_once(destination, &options))?;
-            seconds.push(timed.seconds);
+            drop(batches);
+            let time;
+            (batches, time) = destination.attempt(|place| load_timed(&inputs, place, &options))?;
+            seconds.push(time);
         }
-        let contents: Vec<_> = timed.batches.into_iter().flat_map(Loaded::into_contents).collect();
-        contents.iter().flat_map(|file| &file.warnings).for_each(|text| say("warning", text));
+        let contents: Vec<_> = batches.into_iter().flat_map(Loaded::into_contents).collect();
+        warn_of(contents.iter().flat_map(|file| &file.warnings));
         if self.verify {
-            let mut kept = timed.kept.into_iter();
-            for (path, contents) in self.files.iter().zip(&contents) {
-                let file = kept.next().map_or_else(|| MatFile::open(path), Ok)?;
-                verify::verify(&file, contents, &reference)?;
+            let mut contents = contents.iter();
+            for files in inputs.batches() {
+                for (file, contents) in files?.iter().zip(&mut contents) {
+                    verify::verify(file, contents, &reference)?;
+                }
             }
         }
 
         let report = Report::new(&self.files, &contents, &destination, seconds, self.verify);
         Ok(if self.json { write_json(out, &report) } else { report.write_table(out) }?)
     }
-
-    fn load_once(&self, destination: &Destination, options: &LoadOptions) -> Result<Timed> {
-        settle_memory()?;
-        let (bar, batch_len) = (Bar::new(Bar::BYTES), files_open_at_once());
-        let options = bar.following(options.clone());
-        let (started, mut timed) = (Instant::now(), Timed::default());
-        for paths in self.files.chunks(batch_len) {
-            let files = MatFile::open_many(paths, self.options.threads())?;
-            timed.batches.push(destination.load(&files, &options)?);
-            timed.seconds = started.elapsed().as_secs_f64();
-            if self.files.len() <= batch_len {
-                timed.kept = files;
-            }
-        }
-        Ok(timed)
-    }
 }
 
-#[derive(Default)]
-struct Timed {
-    batches: Vec<Loaded>,
-    seconds: f64,
-    /// The files, if all can stay open. A pipe cannot be opened again to verify it.
-    kept: Vec<MatFile>,
+/// Gives the seconds from opening the first file until all data is ready.
+fn load_timed(
+    inputs: &Inputs,
+    destination: &Destination,
+    options: &LoadOptions,
+) -> Result<(Vec<Loaded>, f64)> {
+    settle_memory()?;
+    let bar = Bar::new(Bar::BYTES);
+    let options = bar.following(options.clone());
+    let started = Instant::now();
+    let loaded = inputs.batches().map(|files| destination.load(&files?, &options));
+    Ok((loaded.collect::<Result<_>>()?, started.elapsed().as_secs_f64()))
+}
+
+struct Inputs<'a> {
+    paths: &'a [PathBuf],
+    threads: Option<usize>,
+    /// The files, if a pipe is among them: that can be read only once.
+    kept: Option<Vec<MatFile>>,
+}
+
+impl<'a> Inputs<'a> {
+    fn new(paths: &'a [PathBuf], threads: Option<usize>) -> Result<Self> {
+        let has_pipe = paths.iter().any(|path| path.metadata().is_ok_and(|file| !file.is_file()));
+        let kept = has_pipe.then(|| MatFile::open_many(paths, threads)).transpose()?;
+        Ok(Self { paths, threads, kept })
+    }
+
+    /// Opens as many at a time as the process may.
+    fn batches(&self) -> impl Iterator<Item = Result<Vec<MatFile>>> {
+        let len = if self.kept.is_some() { self.paths.len() } else { files_open_at_once() };
+        let open = |paths| MatFile::open_many(paths, self.threads);
+        self.paths.chunks(len).map(move |paths| self.kept.clone().map_or_else(|| open(paths), Ok))
+    }
 }
 
 /// Half of the descriptors that the process may have: CUDA needs some dozens too.

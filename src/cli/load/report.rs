@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::ser::{Serialize, SerializeSeq, Serializer};
 
 use crate::cli::destination::{Contents, Destination, Held};
-use crate::cli::output::{Table, class_text, count, size};
+use crate::cli::output::{Table, class_text, count, not_decoded, size};
 use crate::{Memory, Scalar, ShapeText, Value};
 
 #[derive(serde::Serialize)]
@@ -215,7 +215,7 @@ impl<'a> Row<'a> {
 
     fn cells(self) -> [String; 6] {
         let memory = match (self.kind, self.layout, self.pitch_bytes) {
-            ("opaque", ..) => "not decoded".to_owned(),
+            ("opaque", ..) => not_decoded(self.class),
             ("sparse", ..) => format!("{}, CSC", self.memory),
             (_, Some(layout), Some(pitch @ 1..)) if layout != "linear" => {
                 format!("{}, {layout} ({pitch} B)", self.memory)

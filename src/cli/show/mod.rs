@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 
 use self::picture::Picture;
-use super::output::say;
+use super::output::warn_of;
 use super::{atomic, wrong_usage};
 use crate::path::{self, Step};
 use crate::{
@@ -44,7 +44,7 @@ impl Command {
         let selection = Selection::cast(&self.path, Scalar::F64);
         let options = LoadOptions::new().select(selection).index_width(IndexWidth::I64);
         let variables = file.load_host(&options)?;
-        variables.warnings().iter().for_each(|warning| say("warning", warning));
+        warn_of(variables.warnings());
         let (picture, legend) = match variables.get(&self.path)? {
             Value::Array(array) => self.heat_map(array, self.plane(&file, array.shape())?)?,
             Value::Sparse(matrix) => {
