@@ -1,0 +1,16 @@
+//! Tests of the library and the command line that need no GPU.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+#[cfg(feature = "cli")]
+mod cli;
+mod faults;
+mod fixtures;
+mod framing;
+mod layouts;
+mod numbers;
+mod paths;
+mod slices;
+mod structures;
+mod support;
