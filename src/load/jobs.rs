@@ -15,9 +15,16 @@ use super::{Load, Task, assemble, on_gpu};
 /// Something to read, and the copies from it.
 pub(super) struct Job {
     pub id: ArrayId,
-    /// Without a chunk, there is one copy, and its source is an offset in the file.
-    pub chunk: Option<Chunk>,
+    pub read: Read,
     pub copies: Copies,
+}
+
+pub(super) enum Read {
+    /// Whatever its one copy needs. The copy's source is an offset in the file.
+    AsNeeded,
+    /// A short range that holds the sources of all its copies, which are offsets in the range.
+    Range(Range<usize>),
+    Chunk(Chunk),
 }
 
 pub(super) struct Chunk {
@@ -30,15 +37,17 @@ pub(super) struct Chunk {
 impl Job {
     /// About how many bytes it reads, and how many it stages.
     fn sizes(&self) -> (usize, usize) {
-        let Some(chunk) = &self.chunk else {
-            let copy = &self.copies[0].copy;
-            return (copy.source_span().min(CAPACITY), copy.source_span().min(CAPACITY));
+        let len = match &self.read {
+            Read::Chunk(chunk) => return (chunk.len, chunk.decoded_len),
+            Read::Range(range) => range.len(),
+            Read::AsNeeded => self.copies[0].copy.source_span().min(CAPACITY),
         };
-        (chunk.len, chunk.decoded_len)
+        (len, len)
     }
 
     pub(super) fn deflated(&self) -> Option<&Chunk> {
-        self.chunk.as_ref().filter(|chunk| chunk.filters.contains(&Filter::Deflate))
+        let Read::Chunk(chunk) = &self.read else { return None };
+        chunk.filters.contains(&Filter::Deflate).then_some(chunk)
     }
 }
 
@@ -50,6 +59,27 @@ pub(super) fn walk(load: &Load, task: &Task, stage: &mut Stage) -> Result<Walked
 }
 
 struct JobList(Vec<Job>);
+
+impl JobList {
+    const SHORT_COPY: usize = 8 << 10;
+    const LONGEST_RANGE: usize = 256 << 10;
+
+    /// Small arrays that lie close together share one read.
+    fn add_short(&mut self, id: ArrayId, mut routed: Routed) {
+        let (start, end) = (routed.copy.from, routed.copy.from + routed.copy.source_span());
+        if let Some(Job { read: Read::Range(range), copies, .. }) = self.0.last_mut()
+            && (range.start..=range.end + WIDEST_GAP).contains(&start)
+            && end - range.start <= Self::LONGEST_RANGE
+            && copies[0].space == routed.space
+        {
+            range.end = range.end.max(end);
+            routed.copy.from -= range.start;
+            return copies.push(routed);
+        }
+        routed.copy.from = 0;
+        self.0.push(Job { id, read: Read::Range(start..end), copies: [routed].into() });
+    }
+}
 
 impl Mover for JobList {
     const INFLATER: Option<Inflater> = None;
@@ -63,21 +93,22 @@ impl Mover for JobList {
     ) -> Result<()> {
         let decoded_len = piece.decoded_len();
         match piece.stored {
-            Stored::Filtered { offset, len, filters } => self.0.push(Job {
-                id,
-                chunk: Some(Chunk { offset, len, filters, decoded_len }),
-                copies,
-            }),
+            Stored::Filtered { offset, len, filters } => {
+                self.0.push(Job {
+                    id,
+                    read: Read::Chunk(Chunk { offset, len, filters, decoded_len }),
+                    copies,
+                });
+            }
             Stored::Plain { offset } => {
                 for Routed { copy, target, space } in copies {
-                    let mut share = |copy| {
-                        self.0.push(Job {
-                            id,
-                            chunk: None,
-                            copies: [Routed { copy, target, space }].into(),
-                        })
-                    };
-                    copy.shifted(offset as usize).for_each_share(CAPACITY, &mut share);
+                    copy.shifted(offset as usize).for_each_share(CAPACITY, &mut |copy| {
+                        let routed = Routed { copy, target, space };
+                        if routed.copy.source_span() <= Self::SHORT_COPY {
+                            return self.add_short(id, routed);
+                        }
+                        self.0.push(Job { id, read: Read::AsNeeded, copies: [routed].into() });
+                    });
                 }
             }
             Stored::Inline(_) | Stored::Repeated(_) => {
@@ -167,13 +198,16 @@ struct Worker {
 impl Worker {
     fn run(&mut self, load: &Load, source: &dyn Source, job: &Job) -> Result<()> {
         let Self { stage, unfilter, stored, decoded } = self;
-        let mut copy_all_from = |source: &dyn Source| {
-            job.copies
-                .iter()
-                // SAFETY: the arrays live until all jobs have ended, and no two jobs write one element.
-                .try_for_each(|routed| unsafe { stage.copy_from(source, routed.clone()) })
+        let chunk = match &job.read {
+            Read::Chunk(chunk) => chunk,
+            // SAFETY: the arrays live until all jobs have ended, and no two jobs write one element.
+            Read::AsNeeded => return unsafe { stage.copy_from(source, job.copies[0].clone()) },
+            Read::Range(range) => {
+                let read = |buffer: &mut [u8]| source.read_at(range.start as u64, buffer);
+                // SAFETY: as above.
+                return unsafe { stage.copy_all(range.len(), &job.copies, read) };
+            }
         };
-        let Some(chunk) = &job.chunk else { return copy_all_from(source) };
         load.budget.borrow(chunk.len + chunk.decoded_len)?;
         stored.resize(chunk.len, 0);
         source.read_at(chunk.offset, stored)?;
@@ -189,6 +223,8 @@ impl Worker {
             return unsafe { stage.copy_all(chunk.decoded_len, &job.copies, decode) };
         }
         decoded.resize(chunk.decoded_len, 0);
-        decode(decoded).and_then(|()| copy_all_from(decoded))
+        decode(decoded)?;
+        // SAFETY: as above.
+        job.copies.iter().try_for_each(|routed| unsafe { stage.copy_from(decoded, routed.clone()) })
     }
 }
