@@ -76,7 +76,7 @@ pub(super) fn free_bytes(file: &File) -> usize {
         libc::fstatvfs(file.as_raw_fd(), &mut disk);
         disk
     };
-    let free = disk.f_bfree.saturating_mul(disk.f_frsize) as usize;
+    let free = disk.f_bavail.saturating_mul(disk.f_frsize) as usize;
     if disk.f_blocks == 0 { AMPLE } else { free.min(AMPLE) }
 }
 

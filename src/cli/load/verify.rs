@@ -75,3 +75,23 @@ fn same(holds: bool) -> Result<()> {
     let message = "verification failed: its class or shape differs from a host decode";
     if holds { Ok(()) } else { Err(Error::corrupt(message)) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::destination::Loaded;
+
+    #[test]
+    fn a_difference_is_found_at_any_depth() {
+        let file = MatFile::open("fixtures/classes_v6.mat").unwrap();
+        let verdict = |got: &str, wanted: &str| {
+            let loaded = file.load_host(&LoadOptions::new().select(got)).unwrap();
+            let contents = Loaded::Host(vec![loaded]).into_contents().remove(0);
+            verify(&file, &contents, &LoadOptions::new().select(wanted)).unwrap_err().to_string()
+        };
+        assert!(verdict("row(1:3)", "row(1:2:5)").contains("2 of 3 elements differ"));
+        assert!(verdict("records(1:2)", "records(2:3)").contains("(1).x\": verification failed"));
+        assert!(verdict("sparse", "sparse_complex").contains("class or shape"));
+        assert!(verdict("records(1).name", "records(2).name").contains("first element 7"));
+    }
+}
