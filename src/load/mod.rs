@@ -9,6 +9,7 @@ mod assemble;
 mod budget;
 mod choose;
 mod cpu_stream;
+pub(crate) mod gather;
 mod jobs;
 mod monitor;
 mod on_gpu;
@@ -72,12 +73,17 @@ pub(crate) fn allocate<A: Array>(
     space: Space,
     options: &LoadOptions,
 ) -> Result<Vec<Loaded<A>>> {
+    check_array_type::<A>(space)?;
+    Load::new(space, options).run(requests)
+}
+
+pub(crate) fn check_array_type<A: Array>(space: Space) -> Result<()> {
     if A::IS_ON_DEVICE != matches!(space, Space::Device(_)) {
         return Err(Error::invalid(
             "a load gives device arrays in a device's space, and host arrays in any other",
         ));
     }
-    Load::new(space, options).run(requests)
+    Ok(())
 }
 
 /// Loads into the requests' buffers.

@@ -1,0 +1,42 @@
+//! Arrays that several loads fill between them, and filling one from memory instead of a file.
+
+use matgpu_core::{Layout, Result, StridedCopy, Target, threads};
+use matgpu_cuda::{Arena, Lane, RawArray, Space};
+
+use super::budget::Budget;
+use super::plan::Routed;
+use super::stage::{CAPACITY, Stage};
+use crate::LoadOptions;
+
+/// An unfilled array, if it is within the options' limit on memory.
+pub(crate) fn allocate(space: Space, layout: Layout, options: &LoadOptions) -> Result<RawArray> {
+    let on_host = !matches!(space, Space::Device(_));
+    Budget::new(options.memory_limit).spend(layout.size_bytes(), on_host)?;
+    Arena::new(space, options.threads.unwrap_or_else(threads::available)).allocate_alone(layout)
+}
+
+/// Copies the records of `source` that have these indices, one after another, to fill `target`.
+///
+/// # Safety
+///
+/// `target` must be memory in `space` that nothing else uses meanwhile.
+pub(crate) unsafe fn records(
+    source: &[u8],
+    indices: &[usize],
+    (target, space): (Target, Space),
+    threads: usize,
+) -> Result<()> {
+    let record = target.len / indices.len().max(1);
+    let work = |queue: &threads::Queue| {
+        let mut stage = Stage::default();
+        let copy =
+            |position| StridedCopy::bytes(indices[position] * record, position * record, record);
+        for copy in queue.filter_map(copy) {
+            // SAFETY: the caller vouches for the target, and each position is handed out once.
+            unsafe { stage.copy_from(&source, Routed { copy, target, space }) }?;
+        }
+        stage.finish()
+    };
+    let threads = threads.min(Lane::MOST).min(1 + target.len / CAPACITY);
+    threads::drain(threads, indices.len(), || (), work).map(drop)
+}
