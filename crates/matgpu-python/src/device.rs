@@ -1,0 +1,256 @@
+//! `matgpu.DeviceArray`.
+
+use std::sync::Arc;
+
+use matgpu::{ElementType, Scalar, ShapeText};
+use numpy::PyArrayDescr;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use crate::errors::Translated;
+use crate::texture::{Texture, TextureOptions};
+use crate::{arrays, dlpack};
+
+/// An array in GPU memory, which PyTorch, CuPy and JAX take without a copy.
+///
+/// The memory lives until every consumer has dropped it and finished the work queued on it.
+#[pyclass(frozen, weakref, module = "matgpu")]
+pub(crate) struct DeviceArray {
+    pub array: Arc<matgpu::DeviceArray>,
+    /// The array's own, but for dimensions of 1. Strides are in bytes.
+    shape: Vec<usize>,
+    strides: Vec<usize>,
+}
+
+/// An array as other libraries see it. They have no complex integers, so those get a last axis of 2.
+pub(crate) struct Foreign {
+    pub element: ElementType,
+    pub shape: Vec<usize>,
+    pub strides: Vec<usize>,
+    /// Null if there are no elements, as both protocols ask.
+    pub address: u64,
+}
+
+impl DeviceArray {
+    /// The first `rank` dimensions of `array`. Any others must be 1.
+    pub(crate) fn new(array: Arc<matgpu::DeviceArray>, rank: usize) -> Self {
+        let (shape, strides) =
+            (array.shape()[..rank].to_vec(), array.layout().strides()[..rank].to_vec());
+        Self { array, shape, strides }
+    }
+
+    pub(crate) fn foreign(&self) -> Foreign {
+        let (mut shape, mut strides) = (self.shape.clone(), self.strides.clone());
+        let mut element = self.array.element();
+        if element.complex && !matches!(element.scalar, Scalar::F32 | Scalar::F64) {
+            element = element.scalar.into();
+            shape.push(2);
+            strides.push(element.size());
+        }
+        let address = if self.array.layout().is_empty() { 0 } else { self.array.address() };
+        Foreign { element, shape, strides, address }
+    }
+
+    /// A copy on the same device, made after all the work that is queued there.
+    pub(crate) fn copy(&self, py: Python) -> PyResult<Self> {
+        let copy = || {
+            let (gpu, layout) = (self.array.gpu(), self.array.layout());
+            let mut copy = matgpu::DeviceArray::with_layout(gpu, layout.clone())?;
+            gpu.synchronize()?;
+            copy.copy_from(&self.array, gpu.stream()?)?;
+            copy.synchronize().map(|()| Arc::new(copy))
+        };
+        Ok(Self {
+            array: py.detach(copy).translated()?,
+            shape: self.shape.clone(),
+            strides: self.strides.clone(),
+        })
+    }
+}
+
+#[pymethods]
+impl DeviceArray {
+    /// MATLAB's shape.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, &self.shape)
+    }
+
+    /// For each dimension, the bytes from one index to the next.
+    #[getter]
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, &self.strides)
+    }
+
+    /// NumPy's type for the elements.
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArrayDescr>> {
+        arrays::dtype(py, self.array.element())
+    }
+
+    /// The number of dimensions.
+    #[getter]
+    fn ndim(&self) -> usize {
+        self.shape.len()
+    }
+
+    /// The number of elements.
+    #[getter]
+    fn size(&self) -> usize {
+        self.array.layout().len()
+    }
+
+    /// The bytes of the elements, without padding.
+    #[getter]
+    fn nbytes(&self) -> usize {
+        self.array.layout().data_bytes()
+    }
+
+    /// The device, such as `cuda:0`.
+    #[getter]
+    fn device(&self) -> String {
+        format!("cuda:{}", self.array.gpu().ordinal())
+    }
+
+    /// The device address of the first element.
+    #[getter]
+    fn ptr(&self) -> u64 {
+        self.array.address()
+    }
+
+    /// A copy on the host, made after all the work that is queued on the device.
+    pub(crate) fn numpy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let host = Arc::new(py.detach(|| self.array.download()).translated()?);
+        let view = arrays::view(py, host, self.array.shape().len())?;
+        if self.shape == self.array.shape() {
+            Ok(view)
+        } else {
+            view.call_method1("reshape", (&self.shape,))
+        }
+    }
+
+    /// The one element, as a Python number.
+    fn item<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        match self.size() {
+            1 => self.numpy(py)?.call_method0("item"),
+            size => Err(PyValueError::new_err(format!(
+                "item() needs one element, and there are {size}"
+            ))),
+        }
+    }
+
+    /// A `torch.Tensor` over the same memory.
+    fn torch<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        this.py().import("torch")?.call_method1("from_dlpack", (this,))
+    }
+
+    /// A `cupy.ndarray` over the same memory.
+    fn cupy<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        this.py().import("cupy")?.call_method1("from_dlpack", (this,))
+    }
+
+    /// A texture in which `tex2D(t, i, j)` or `tex3D(t, i, j, k)` is element `[i, j]` or `[i, j, k]`.
+    ///
+    /// `over` is "array" for a copy in a CUDA array, "pitched" for this memory as a 2-D texture, or
+    /// "linear" for `tex1Dfetch`. `address` is "clamp", "border", "wrap" or "mirror". With
+    /// `two_words`, a 64-bit number is an `int2` of its low and high word.
+    #[pyo3(signature = (*, over="array", address="clamp", linear_filter=false, normalized_coordinates=false, normalized_reads=false, two_words=false))]
+    #[allow(clippy::too_many_arguments)]
+    fn texture(
+        &self,
+        py: Python,
+        over: &str,
+        address: &str,
+        linear_filter: bool,
+        normalized_coordinates: bool,
+        normalized_reads: bool,
+        two_words: bool,
+    ) -> PyResult<Texture> {
+        let options = TextureOptions {
+            over,
+            address,
+            linear_filter,
+            normalized_coordinates,
+            normalized_reads,
+            two_words,
+        };
+        py.detach(|| options.make(&self.array)).translated()
+    }
+
+    /// The same memory under a shape that differs only by dimensions of 1.
+    fn _with_shape(&self, shape: Vec<usize>) -> PyResult<Self> {
+        let layout = self.array.layout().with_singletons_of(&shape);
+        let layout = layout.ok_or_else(|| PyValueError::new_err("the shapes differ"))?;
+        // JAX works out the order of the dimensions from their strides, even for those of 1.
+        let item = layout.element().size();
+        let strides = layout.strides().iter().map(|&stride| stride.max(item)).collect();
+        Ok(Self { array: self.array.clone(), shape, strides })
+    }
+
+    fn __len__(&self) -> PyResult<usize> {
+        self.shape.first().copied().ok_or_else(|| PyTypeError::new_err("a 0-d array has no length"))
+    }
+
+    fn __bool__(&self, py: Python) -> PyResult<bool> {
+        self.item(py)?.is_truthy()
+    }
+
+    fn __repr__(&self) -> String {
+        let (shape, element, device) =
+            (ShapeText(&self.shape), self.array.element(), self.device());
+        let packing = self.array.layout().arrangement().packing;
+        format!(
+            "<matgpu.DeviceArray {shape} {element} on {device}, {packing}, strides {:?}>",
+            self.strides
+        )
+    }
+
+    #[pyo3(signature = (dtype=None, copy=None))]
+    fn __array__<'py>(
+        &self,
+        py: Python<'py>,
+        dtype: Option<Bound<'py, PyAny>>,
+        copy: Option<bool>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        if copy == Some(false) {
+            return Err(PyValueError::new_err("an array on the GPU reaches NumPy only as a copy"));
+        }
+        py.import("numpy")?.call_method1("asarray", (self.numpy(py)?, dtype))
+    }
+
+    fn __dlpack_device__(&self) -> (u32, i32) {
+        dlpack::device(self).into()
+    }
+
+    #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
+    fn __dlpack__<'py>(
+        &self,
+        py: Python<'py>,
+        stream: Option<Bound<'py, PyAny>>,
+        max_version: Option<(u32, u32)>,
+        dl_device: Option<(u32, i32)>,
+        copy: Option<bool>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        // matgpu hands an array over only when its own work on it is done, so no stream need wait.
+        let _ = stream;
+        dlpack::export(py, self, max_version, dl_device, copy)
+    }
+
+    #[getter]
+    fn __cuda_array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let Foreign { element, shape, strides, address } = self.foreign();
+        let interface = PyDict::new(py);
+        match element.scalar {
+            // The protocol has no name for it, and this is PyTorch's stand-in.
+            Scalar::BF16 => interface.set_item("typestr", "<V2")?,
+            _ => interface.set_item("typestr", arrays::dtype(py, element)?.getattr("str")?)?,
+        }
+        interface.set_item("shape", PyTuple::new(py, shape)?)?;
+        interface.set_item("strides", PyTuple::new(py, strides)?)?;
+        interface.set_item("data", (address, false))?;
+        interface.set_item("stream", py.None())?;
+        interface.set_item("version", 3)?;
+        Ok(interface)
+    }
+}

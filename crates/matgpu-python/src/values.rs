@@ -1,0 +1,142 @@
+//! Loaded values as Python objects.
+
+use std::convert::Infallible;
+use std::{ptr, sync::Arc};
+
+use matgpu::{Array, HostArray, Sparse, Struct, Text, Value, Variables};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyString};
+
+use crate::arrays;
+use crate::device::DeviceArray;
+use crate::errors::Translated;
+use crate::texture::Texture;
+
+type Object<'py> = PyResult<Bound<'py, PyAny>>;
+
+/// An array that has a Python counterpart.
+pub(crate) trait Exported: Array + 'static {
+    /// Its first `rank` dimensions. Any others are 1.
+    fn export(self: Arc<Self>, py: Python<'_>, rank: usize) -> Object<'_>;
+
+    fn export_texture(self: Arc<Self>, py: Python<'_>) -> Object<'_> {
+        let rank = self.layout().shape().len();
+        self.export(py, rank)
+    }
+}
+
+impl Exported for HostArray {
+    fn export(self: Arc<Self>, py: Python<'_>, rank: usize) -> Object<'_> {
+        arrays::view(py, self, rank)
+    }
+}
+
+impl Exported for matgpu::DeviceArray {
+    fn export(self: Arc<Self>, py: Python<'_>, rank: usize) -> Object<'_> {
+        Ok(Bound::new(py, DeviceArray::new(self, rank))?.into_any())
+    }
+
+    fn export_texture(self: Arc<Self>, py: Python<'_>) -> Object<'_> {
+        let make = || matgpu::Texture::from_device(&self, Default::default(), Default::default());
+        Ok(Bound::new(py, Texture::new(py.detach(make).translated()?, self.layout()))?.into_any())
+    }
+}
+
+/// A dict of the variables. With `textures`, each array that has elements becomes one.
+pub(crate) fn dict<A: Exported>(
+    py: Python<'_>,
+    variables: Variables<A>,
+    textures: bool,
+) -> PyResult<Bound<'_, PyDict>> {
+    let converter = Converter { py, textures };
+    for warning in variables.warnings() {
+        converter.helpers()?.call_method1("warn", (warning,))?;
+    }
+    let dict = PyDict::new(py);
+    for (key, value) in variables {
+        let Ok(shared) = value.try_map(&mut |array| Ok::<_, Infallible>(Arc::new(array)));
+        dict.set_item(key, converter.value(&shared)?)?;
+    }
+    Ok(dict)
+}
+
+#[derive(Clone, Copy)]
+struct Converter<'py> {
+    py: Python<'py>,
+    textures: bool,
+}
+
+impl<'py> Converter<'py> {
+    fn helpers(self) -> PyResult<&'py Bound<'py, PyModule>> {
+        static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+        let import = || self.py.import("matgpu._values").map(Bound::unbind);
+        Ok(MODULE.get_or_try_init(self.py, import)?.bind(self.py))
+    }
+
+    fn value<A: Exported>(self, value: &Value<Arc<A>>) -> Object<'py> {
+        match value {
+            Value::Array(array) if self.textures && !array.layout().is_empty() => {
+                array.clone().export_texture(self.py)
+            }
+            Value::Array(array) => array.clone().export(self.py, array.layout().shape().len()),
+            Value::Text(text) => self.text(text),
+            Value::Sparse(sparse) => self.sparse(sparse),
+            Value::Cell(cell) => arrays::objects(self.py, cell.shape(), self.children(cell.iter())),
+            Value::Struct(array) => self.structs(array),
+            Value::Opaque { class } => self.helpers()?.call_method1("Opaque", (class,)),
+        }
+    }
+
+    /// Converts one child on each call. All the `[]` of a container are one value, and become one object.
+    fn children<'a, A: Exported>(
+        self,
+        mut values: impl Iterator<Item = &'a Value<Arc<A>>>,
+    ) -> impl FnMut() -> Object<'py> {
+        let mut empty: Option<(&Value<Arc<A>>, Bound<'py, PyAny>)> = None;
+        move || {
+            let value = values.next().expect("a container has a value for each place");
+            if let Some((_, object)) = empty.as_ref().filter(|(known, _)| ptr::eq(*known, value)) {
+                return Ok(object.clone());
+            }
+            let object = self.value(value)?;
+            if value.as_array().is_some_and(|array| array.layout().shape() == [0, 0]) {
+                empty = Some((value, object.clone()));
+            }
+            Ok(object)
+        }
+    }
+
+    fn text(self, text: &Text) -> Object<'py> {
+        match &text.rows()[..] {
+            [] => Ok(PyString::new(self.py, "").into_any()),
+            [row] => Ok(PyString::new(self.py, row).into_any()),
+            rows => self.helpers()?.call_method1("text_array", (rows, text.units().shape())),
+        }
+    }
+
+    fn sparse<A: Exported>(self, sparse: &Sparse<Arc<A>>) -> Object<'py> {
+        let [data, indices, indptr] = [&sparse.values, &sparse.row_indices, &sparse.column_starts]
+            .map(|vector| vector.clone().export(self.py, 1));
+        let [rows, columns] = sparse.shape;
+        self.helpers()?.call_method1("sparse", (data?, indices?, indptr?, (rows, columns)))
+    }
+
+    fn structs<A: Exported>(self, array: &Struct<Arc<A>>) -> Object<'py> {
+        let names: Vec<_> =
+            array.field_names().iter().map(|name| PyString::new(self.py, name)).collect();
+        let mut child = self.children(array.iter());
+        let mut element = || {
+            let dict = PyDict::new(self.py);
+            names.iter().try_for_each(|name| dict.set_item(name, child()?))?;
+            Ok(dict.into_any())
+        };
+        if array.shape().iter().all(|&extent| extent == 1) {
+            element()
+        } else if names.is_empty() {
+            self.helpers()?.call_method1("structs_without_fields", (array.shape(),))
+        } else {
+            arrays::objects(self.py, array.shape(), element)
+        }
+    }
+}

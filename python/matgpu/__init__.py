@@ -1,0 +1,37 @@
+"""Load MATLAB MAT-files of every version straight onto the GPU, or into pinned NumPy arrays.
+
+>>> import matgpu
+>>> image = matgpu.load("scan.mat")["image"].torch()
+>>> frame = matgpu.open("scan.mat")["volume"][:, :, 4]
+
+Names are MATLAB's paths, such as "trials(2).x". Arrays are indexed as in NumPy.
+"""
+
+from ._errors import CudaError, MatError, MatWarning
+from ._file import MatFile, Variable
+from ._file import open as open  # Not in `__all__`, so that `import *` keeps the built-in one.
+from ._load import load, load_mat_pinned
+from ._loader import Batch, Loader
+from ._native import VERSION as _VERSION
+from ._native import DeviceArray, HostMemory, Texture, device_count, release_cached_memory
+from ._values import Opaque, Sparse
+
+__version__ = _VERSION
+__all__ = [
+    "Batch",
+    "CudaError",
+    "DeviceArray",
+    "HostMemory",
+    "Loader",
+    "MatError",
+    "MatFile",
+    "MatWarning",
+    "Opaque",
+    "Sparse",
+    "Texture",
+    "Variable",
+    "device_count",
+    "load",
+    "load_mat_pinned",
+    "release_cached_memory",
+]

@@ -1,0 +1,187 @@
+"""A lazily read file, and the variables in it."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _indexing, _native
+from ._load import load
+from ._options import Names
+from ._sources import Source, is_path, open_native, rereadable
+
+
+class MatFile(Mapping[str, "Variable"]):
+    """A MAT-file of which only the variables' headers have been read.
+
+    Its keys are the names of the variables, but any MATLAB path can be looked up. It can be
+    pickled, as a path or with its bytes, and shared by threads and forked processes.
+    """
+
+    def __init__(self, path: Source) -> None:
+        self._source: Any = rereadable(path)
+        self._opened: _native.File | None = open_native(self._source)
+        if is_path(path):
+            self._source = Path(os.fsdecode(self._source)).absolute()
+
+    @property
+    def _file(self) -> _native.File:
+        opened = self._opened = self._opened or open_native(self._source)
+        return opened
+
+    @property
+    def name(self) -> str:
+        """What errors call it: its path, if it has one."""
+        return self._file.name
+
+    @property
+    def version(self) -> str:
+        """The format: "4", "7.3", or "5" for what `save -v6` and `save -v7` write."""
+        return self._file.version
+
+    def load(self, variables: Names | None = None, **options: Any) -> dict[str, Any]:
+        """Load variables, with the options of `matgpu.load`."""
+        return load(self._file, variables, **options)
+
+    def close(self) -> None:
+        """Give up the file descriptor. Using the file or its variables again reopens it."""
+        self._opened = None
+
+    def __getitem__(self, path: str) -> "Variable":
+        if not isinstance(path, str):
+            raise KeyError(path)
+        found = self._file.describe(path)
+        chunk_shape = tuple(found.chunk_shape) if found.chunk_shape else None
+        return Variable(
+            *(self, path, found.kind, found.matlab_class, tuple(found.shape), found.dtype),
+            *(tuple(found.fields), found.compressed, chunk_shape),
+        )
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._file.names())
+
+    def __len__(self) -> int:
+        return len(self._file.names())
+
+    def __enter__(self) -> "MatFile":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        is_view = isinstance(self._source, memoryview)
+        return {"_source": bytes(self._source) if is_view else self._source, "_opened": None}
+
+    def __repr__(self) -> str:
+        return f"<matgpu.MatFile {self.name!r}, version {self.version}, with {list(self)}>"
+
+    # A mapping would compare every variable, and have no hash.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+
+def open(path: Source) -> MatFile:
+    """Open a path, bytes or a binary file object without loading it, or starting CUDA."""
+    return MatFile(path)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Variable:
+    """A value in a file. Indexing it loads only that part, into NumPy. It can be pickled."""
+
+    file: MatFile
+    #: MATLAB's path to it.
+    path: str
+    #: "array", "text", "sparse", "cell", "struct" or "opaque".
+    kind: str
+    #: What MATLAB's `class` would say.
+    matlab_class: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    #: Those of a struct.
+    fields: tuple[str, ...] = ()
+    #: Whether the data of an array is compressed in the file.
+    compressed: bool = False
+    #: That of the chunks in which a v7.3 array is stored, if it is.
+    chunk_shape: tuple[int, ...] | None = None
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return prod(self.shape)
+
+    def load(self, index: Any = None, *, out: Any = None, **options: Any) -> Any:
+        """Load it with the options of `matgpu.load`, so onto the GPU by default.
+
+        `index` takes a part of a numeric array, as in `load(np.s_[:, :, 4])`. It may hold
+        integers, slices, `...` and `None`.
+        """
+        if index is None:
+            return self.file.load(self.path, out=out, **options)[self.path]
+        cut = _indexing.cut(index, self.shape)
+        if self.kind != "array" or not cut.is_basic:
+            raise IndexError("load takes only integers and slices, and only of a numeric array")
+        path = self.path + cut.subscripts
+        part = self.file.load(path, out=out, **options)[path]
+        if isinstance(part, _native.DeviceArray) and out is None:
+            return part._with_shape(cut.final_shape())
+        is_ours = isinstance(part, np.ndarray) and out is None
+        return part.reshape(cut.final_shape()) if is_ours else part
+
+    def to_dask(self, chunks: Any = "auto", *, device: Any = "cpu", dtype: Any = None) -> Any:
+        """A Dask array whose blocks the workers load, as NumPy arrays or on "cuda" as CuPy's.
+
+        By default the blocks are whole multiples of the file's chunks. A compressed v7 variable
+        can only be read from its start, so one task loads it, once, and the blocks are cut from
+        that. Every worker must see the file at the same path.
+        """
+        from ._dask import to_dask
+
+        return to_dask(self, chunks, device, dtype)
+
+    def __getitem__(self, index: Any) -> Any:
+        """What NumPy's index picks, or for the name of a field, that field's `Variable`."""
+        if isinstance(index, str):
+            return self.file[f"{self.path}.{index}"]
+        if self.kind in ("text", "sparse", "opaque"):
+            whole = self.load(device="cpu")
+            return (
+                whole if index is ... or (isinstance(index, tuple) and not index) else whole[index]
+            )
+        # MATLAB allows no second pair of parentheses.
+        if self.path.endswith(")"):
+            return np.asarray(self)[index]
+        cut = _indexing.cut(index, self.shape)
+        path = self.path + cut.subscripts
+        return np.reshape(self.file.load(path, device="cpu")[path], cut.shape)[(*cut.rest,)]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a variable in a file reaches NumPy only by being loaded")
+        array = np.asarray(self.load(device="cpu"), dtype)
+        return array.reshape(self.shape) if self.kind == "struct" else array
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError(f"a {self.matlab_class} object has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        # Indexing row by row would inflate a v7 variable once for each.
+        return iter(np.asarray(self))
+
+    def __repr__(self) -> str:
+        what = str(self.dtype) if self.kind == "array" else self.kind
+        shape = "x".join(map(str, self.shape))
+        return f"<matgpu.Variable {self.path!r}: {shape} {what} of class {self.matlab_class!r}>"

@@ -1,0 +1,80 @@
+"""Loading a file's variables in one call."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from . import _options, _out
+from ._options import Inflate, Names, Order
+from ._sources import Source, open_native
+
+
+def load(
+    path: Source,
+    variables: Names | None = None,
+    *,
+    device: Any = "cuda",
+    layout: str = "linear",
+    order: Order = "F",
+    dtype: Any = None,
+    stream: Any = None,
+    out: Any = None,
+    threads: int | None = None,
+    inflate: Inflate = "auto",
+    checksum: bool = True,
+) -> dict[str, Any]:
+    """Load a MAT-file, and return a dict keyed by the names or paths asked for.
+
+    When it returns, the arrays are ready on every stream. They have MATLAB's class and shape.
+
+    Args:
+        path: A path, the bytes of a file, or a binary file object.
+        variables: Names, or MATLAB's paths such as "s.data", "c{3}" and "A(1:100,:)". By default,
+            every variable.
+        device: "cuda" for the current GPU, "cuda:N" or a library's device object give
+            `DeviceArray`s. "pinned" and "cpu" give NumPy arrays.
+        layout: "linear", "pitched", "driver-pitch", "padded:N" or "texture".
+        order: "F" for MATLAB's own order in memory, or "C". The shape is the same.
+        dtype: One type for the variables named, or a dict of types by name. Complex arrays stay
+            complex, so float32 gives complex64. Casts to integers round and saturate.
+        stream: The stream whose queued work uses `out`, to wait for it alone instead of the
+            whole device.
+        out: A NumPy, PyTorch or CuPy array to fill with the one variable named, or a dict of them
+            by name. They decide the device, the layout and the order.
+        threads: The most threads to use. By default, all cores.
+        inflate: Where to decompress: "auto", "cpu" or "gpu".
+        checksum: With False, a slice of a v7 variable stops early, and nothing there is verified.
+    """
+    file = open_native(path)
+    options = _options.options(device, layout, order, threads, inflate, checksum)
+    stream = _options.stream_handle(stream)
+    if out is not None:
+        outs = _by_name(out, variables)
+        wanted = _options.with_casts(list(outs), dtype)
+        file.load_into([(one, _out.describe(outs[one[0]])) for one in wanted], options, stream)
+        return outs
+    if variables is None and dtype is None:
+        return file.load([], options)
+    paths = _options.all_names(file, dtype) if variables is None else _options.names(variables)
+    wanted = _options.with_casts(paths, dtype)
+    return file.load(wanted, options) if wanted else {}
+
+
+def _by_name(out: Any, variables: Names | None) -> dict[str, Any]:
+    paths = None if variables is None else _options.names(variables)
+    if not isinstance(out, Mapping):
+        if paths is None or len(paths) != 1:
+            raise ValueError("name one variable to go with out, or give a dict of arrays by name")
+        return {paths[0]: out}
+    if paths is not None and set(paths) != out.keys():
+        raise ValueError(f"out has {list(out)}, but the variables are {paths}")
+    return dict(out)
+
+
+def load_mat_pinned(
+    path: Source, variables: Names | None = None, *, dtype: Any = None, order: Order = "F"
+) -> dict[str, Any]:
+    """Load a MAT-file as NumPy arrays over page-locked memory, or raise `MemoryError`.
+
+    CUDA pins the memory if there is a GPU, and `mlock` does otherwise. The arguments are `load`'s.
+    """
+    return load(path, variables, device="pinned", dtype=dtype, order=order)

@@ -1,0 +1,58 @@
+"""Opens paths, buffers and file objects."""
+
+import io
+import mmap
+import os
+import threading
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+
+from . import _native
+
+Path: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = Path | bytes | bytearray | memoryview | mmap.mmap | IO[bytes] | _native.File
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, (str, os.PathLike))
+
+
+def rereadable(source: Any) -> Any:
+    """The source itself, or the bytes of a file object that cannot go back or is in memory."""
+    if isinstance(source, io.BytesIO):
+        return source.getvalue()  # It shares the bytes until the next write.
+    if isinstance(source, io.TextIOBase):
+        raise TypeError('the file is open for text; open it with mode "rb"')
+    if hasattr(source, "read") and not isinstance(source, mmap.mmap):
+        return source if hasattr(source, "seekable") and source.seekable() else source.read()
+    return source
+
+
+def open_native(source: Any) -> _native.File:
+    if is_path(source):
+        return _native.File.from_path(source)
+    if isinstance(source, _native.File):
+        return source
+    source = rereadable(source)
+    if isinstance(source, (bytes, bytearray, memoryview, mmap.mmap)):
+        return _native.File.from_buffer("<memory>", np.frombuffer(source, np.uint8))
+    if hasattr(source, "read"):
+        return _open_file_object(source)
+    raise TypeError(f"expected a path, bytes or a binary file, not {type(source).__name__}")
+
+
+def _open_file_object(file: IO[bytes]) -> _native.File:
+    lock = threading.Lock()
+
+    def read(offset: int, length: int) -> bytes:
+        parts = []
+        with lock:
+            file.seek(offset)
+            while length and (part := file.read(length)):
+                parts.append(part)
+                length -= len(part)
+        return b"".join(parts)
+
+    file.seek(0, os.SEEK_END)
+    return _native.File.from_reader(str(getattr(file, "name", "<file>")), read, file.tell())

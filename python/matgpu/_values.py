@@ -1,0 +1,91 @@
+"""The values that are neither dense arrays nor Python's own, and what makes them for Rust."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import MatWarning
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """A function handle or a classdef object, such as a table, which matgpu cannot decode."""
+
+    class_name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    """A matrix in 0-based CSC form: on the GPU, or on the host where SciPy is not installed."""
+
+    data: Any
+    indices: Any
+    indptr: Any
+    shape: tuple[int, int]
+
+    @property
+    def dtype(self) -> Any:
+        """NumPy's type for the values."""
+        return self.data.dtype
+
+    @property
+    def nnz(self) -> int:
+        """The number of stored values."""
+        return len(self.data)
+
+    def torch(self) -> Any:
+        """A `torch.sparse_csc` tensor over the same memory."""
+        import torch
+
+        indptr, indices, data = map(torch.from_dlpack, (self.indptr, self.indices, self.data))
+        return torch.sparse_csc_tensor(
+            indptr, indices, data, self.shape, device=data.device, check_invariants=False
+        )
+
+    def cupy(self) -> Any:
+        """A `cupyx.scipy.sparse.csc_matrix` over the same memory."""
+        import cupy
+        from cupyx.scipy.sparse import csc_matrix
+
+        parts = tuple(part.cupy() for part in (self.data, self.indices, self.indptr))
+        if parts[1].dtype != cupy.int32:
+            raise ValueError("the matrix needs 64-bit indices, and CuPy's have 32")
+        with parts[0].device:
+            return csc_matrix(parts, shape=self.shape)
+
+    def scipy(self) -> Any:
+        """A `scipy.sparse.csc_array` on the host."""
+        from scipy.sparse import csc_array
+
+        return csc_array(tuple(map(np.asarray, (self.data, self.indices, self.indptr))), self.shape)
+
+
+@cache
+def _has_scipy() -> bool:
+    try:
+        import scipy.sparse  # noqa: F401
+    except ImportError:
+        return False
+    return True
+
+
+def sparse(data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> Any:
+    matrix = Sparse(data, indices, indptr, shape)
+    return matrix.scipy() if isinstance(data, np.ndarray) and _has_scipy() else matrix
+
+
+def text_array(rows: list[str], shape: list[int]) -> NDArray[np.str_]:
+    return np.array(rows).reshape((shape[0], *shape[2:]), order="F")
+
+
+def structs_without_fields(shape: list[int]) -> NDArray[np.object_]:
+    """A few bytes of a file can declare billions of them, so they take no memory."""
+    return np.broadcast_to(np.array({}), shape)
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, MatWarning, stacklevel=3)

@@ -1,0 +1,76 @@
+"""`open`, and the variables that it gives."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy import s_
+from numpy.testing import assert_array_equal
+
+import matgpu
+from support import EXAMPLE, FIXTURES, Counted
+
+VOLUME = matgpu.load(EXAMPLE, "volume", device="cpu")["volume"]
+BASIC = [
+    *(s_[()], s_[...], s_[3], s_[-1, -2, -3], s_[:, :, 4], s_[..., 4:5], s_[1, ..., 2, 3]),
+    *(s_[::-1, 5:30:7], s_[40:2:-9, None, :999], s_[5:5], s_[:, 99:], s_[np.int8(2), 1:2]),
+]
+FANCY = [
+    *(s_[[7, 2, -1]], s_[[1, 2], :, [3, 9]], s_[4, :, [[5], [0]]], s_[:, []], s_[True]),
+    *(s_[VOLUME > 3000], s_[VOLUME[..., 7] > 3000, 2:], s_[..., np.arange(15) % 4 == 1]),
+]
+
+
+@pytest.mark.parametrize("index", BASIC + FANCY)
+def test_indexing_is_numpys(index):
+    assert_array_equal(matgpu.open(EXAMPLE)["volume"][index], VOLUME[index], strict=True)
+
+
+@pytest.mark.parametrize("index", BASIC)
+def test_a_part_loads_to_any_device(index, device):
+    part = matgpu.open(EXAMPLE)["volume"].load(index, device=device)
+    assert part.shape == VOLUME[index].shape
+    assert_array_equal(np.asarray(part), VOLUME[index])
+
+
+@pytest.mark.parametrize("index", [s_[47], s_[:, -40], s_[0, 0, 0, 0], s_[[0, 47]], s_[1.5]])
+def test_a_bad_index_is_an_index_error(index):
+    with pytest.raises(IndexError):
+        matgpu.open(EXAMPLE)["volume"][index]
+
+
+def test_a_file_is_a_mapping_of_descriptions():
+    with matgpu.open(EXAMPLE) as file:
+        assert (len(file), file.version) == (6, "5")
+        assert "scan.trials{3}" in file and "scan.absent" not in file
+        assert file["scan"].fields == ("note", "rate", "data", "trials")
+        data = file["scan"]["data"]
+    assert (data.shape, data.dtype, data.matlab_class) == ((501, 7), np.float64, "double")
+    assert repr(data) == "<matgpu.Variable 'scan.data': 501x7 float64 of class 'double'>"
+    assert data[0].shape == (7,)
+
+
+def test_cells_text_and_sparse_matrices_can_be_indexed():
+    file = matgpu.open(EXAMPLE)
+    assert file["scan.trials"][0, -1].shape == (17, 5)
+    assert file["scan"][0, 0]["rate"] == 250
+    assert file["scan.note"][:7] == "phantom"
+    assert file["graph"][:, :10].shape == (101, 10)
+    assert_array_equal(file["volume(:,:,2)"][3], VOLUME[3, :, 1])
+
+
+def test_a_slice_reads_only_its_part(save):
+    cube = np.arange(2**20, dtype="f8").reshape(64, 64, 256)
+    with Counted(save(cube=cube, compressed=False)) as source:
+        assert_array_equal(matgpu.open(source)["cube"][:, :, 100], cube[:, :, 100])
+        assert source.count < cube.nbytes / 50
+
+
+def test_a_variable_survives_pickling_and_a_change_of_folder(monkeypatch):
+    monkeypatch.chdir(FIXTURES)
+    from_path = pickle.dumps(matgpu.open("example.mat")["volume"])
+    from_bytes = pickle.dumps(matgpu.open(memoryview(EXAMPLE.read_bytes()))["volume"])
+    monkeypatch.chdir("/")
+    assert len(from_path) < 1000
+    for pickled in (from_path, from_bytes):
+        assert_array_equal(pickle.loads(pickled)[2], VOLUME[2])
