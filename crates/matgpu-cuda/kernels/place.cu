@@ -17,10 +17,16 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4) place_direct(const __gr
     }
     __syncthreads();
 
-    const u32 end = min(first + DIRECT_BLOCK_STEPS, copy.x_count);
+    const u32 end = min(first + DIRECT_BLOCK_STEPS, copy.x_count + WARP * copy.warps_together);
 #pragma unroll 1
     for (u32 step = first + threadIdx.x; step < end; step += THREADS) {
-        const Offsets at = locate(copy, 0, copy.rank, step);
+        u32 index = step;
+        if (const u32 together = copy.warps_together) {
+            const u32 group = __umul64hi(copy.axes[0].reciprocal, step / WARP);
+            index = (group * WARP + lane_index()) * together + (step / WARP - group * together);
+            if (index >= copy.x_count) continue;
+        }
+        const Offsets at = locate(copy, 0, copy.rank, index);
         u64 addresses[IN_FLIGHT], values[IN_FLIGHT];
         each(spread, addresses, [&](const Offsets& run) { return run.from + at.from; });
         load_converted(copy, addresses, values);

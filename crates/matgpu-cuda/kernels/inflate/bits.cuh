@@ -15,22 +15,25 @@ struct Bits {
     }
 };
 
-// Reads forwards, with the next bits in registers.
+// Reads a short way forwards, with the next bits in registers. Past the limit it repeats the last word.
 struct Cursor {
-    const Bits& input;
-    u64 index;
-    u32 offset, low, high;
+    const Ring ring;
+    const u32 first_word, last_word, start;  // `last_word` counts from the first.
+    u32 bit, low, high;
 
     __device__ Cursor(const Bits& input, u64 position)
-        : input(input), index(position / 32), offset(position % 32), low(input.word(index)), high(input.word(index + 1)) {}
+        : ring(input.ring), first_word(min(position, input.limit) / 32), last_word(u32(input.limit / 32) - first_word),
+          start(position % 32), bit(start), low(word(0)), high(word(1)) {}
 
-    __device__ u32 peek() const { return __funnelshift_r(low, high, offset); }
+    __device__ u32 word(u32 index) const { return __ldg(ring.words + (first_word + min(index, last_word) & u32(ring.word_mask))); }
 
-    // At most 32 bits.
+    __device__ u32 peek() const { return __funnelshift_r(low, high, bit); }
+
+    // Fewer than 32 bits.
     __device__ void skip(u32 count) {
-        offset += count;
-        if (offset >= 32) offset -= 32, low = high, high = input.word(++index + 1);
+        if ((bit ^ (bit + count)) & 32) low = high, high = word(bit / 32 + 2);
+        bit += count;
     }
 
-    __device__ u64 position() const { return index * 32 + offset; }
+    __device__ u32 distance() const { return bit - start; }
 };

@@ -4,7 +4,7 @@
 #pragma once
 #include "inflate/strips.cuh"
 
-constexpr u32 DECODE_WARPS = 2;
+constexpr u32 DECODE_WARPS = 1;
 
 // All lanes hold the same state and take the same branches.
 struct Decoder {
@@ -25,10 +25,10 @@ struct Decoder {
         }
     }
 
-    __device__ void build_tables() {
+    __device__ bool build_tables() {
         __syncwarp();
-        shared.literals.build(shared.code.lengths);
-        shared.distances.build(shared.code.lengths + LITERAL_CODES);
+        const u8* lengths = shared.code.lengths;
+        return lengths[END_OF_BLOCK] && shared.literals.build(lengths) && shared.distances.build(lengths + LITERAL_CODES);
     }
 
   private:
@@ -90,11 +90,10 @@ struct Decoder {
         const bool is_valid = type == 1 || read_code_lengths(input, position, true, [&](u32 first, u32 count, u32 literals, u32 length) {
             const u32 symbol = first + lane_index();
             if (length && lane_index() < count) lengths[symbol < literals ? symbol : symbol - literals + LITERAL_CODES] = length;
+            return true;
         });
         if (position > input.limit) return STARVED;
-        if (!is_valid) return INVALID;
-        build_tables();
-        return advance(position, SYMBOLS);
+        return is_valid && build_tables() ? advance(position, SYMBOLS) : INVALID;
     }
 
     __device__ Stop stored_block(u64 position, bool is_final) {
@@ -162,7 +161,7 @@ __device__ inline void copy_code(BlockCode& to, const BlockCode& from) {
     for (u32 i = lane_index(); i < sizeof(BlockCode) / 4; i += WARP) ((u32*)&to)[i] = ((const u32*)&from)[i];
 }
 
-extern "C" __global__ void __launch_bounds__(DECODE_WARPS * WARP) decode_segments(const __grid_constant__ Round round) {
+extern "C" __global__ void __launch_bounds__(DECODE_WARPS * WARP, 32) decode_segments(const __grid_constant__ Round round) {
     __shared__ Workspace workspaces[DECODE_WARPS];
     const u32 index = warp_in_grid();
     if (index >= round.segment_count) return;

@@ -6,13 +6,26 @@
 
 constexpr u32 FIND_WARPS = 4;
 // A whole header is slow to check, so suspects wait until there are enough to keep most lanes busy.
-constexpr u32 SUSPECTS_TO_CHECK = 12;
+constexpr u32 SUSPECTS_TO_CHECK = 18;
 
-// A bit for each of the 32 positions at which `bits` has the 13 fixed bits of a dynamic block that
-// is not the last: 0, 0, 1, then two counts that are each below 30.
-__device__ inline u32 plausible_counts(u64 bits) {
+// A bit for each of the 32 positions at which `bits` has the 13 fixed bits of a dynamic block: whether
+// it is the last, 0, 1, then two counts that are each below 30.
+__device__ inline u32 plausible_counts(u64 bits, bool may_be_last) {
     const u64 four_ones = bits & bits >> 1 & bits >> 2 & bits >> 3;
-    return ~bits & ~bits >> 1 & bits >> 2 & ~four_ones >> 4 & ~four_ones >> 9;
+    return (may_be_last ? ~0u : ~bits) & ~bits >> 1 & bits >> 2 & ~four_ones >> 4 & ~four_ones >> 9;
+}
+
+// Whether there seem to be two complete codes at `position`. The decoder applies the exact rules.
+__device__ inline bool has_plausible_codes(const Bits& input, u64 position, bool is_suspect) {
+    u32 taken = 0;
+    bool first_is_full = false;
+    const bool is_read = read_code_lengths(input, position, is_suspect, [&](u32 first, u32 count, u32 literals, u32 length) {
+        if (length) taken += count * (FULL_CODE_SPACE >> length);
+        if (first < literals) first_is_full = taken == FULL_CODE_SPACE || first + count > literals;
+        if (!length && END_OF_BLOCK - first < count) return false;
+        return taken <= (first + count > literals ? 2 * FULL_CODE_SPACE : FULL_CODE_SPACE);
+    });
+    return is_read && first_is_full && taken % (FULL_CODE_SPACE / 2) == 0;
 }
 
 extern "C" __global__ void __launch_bounds__(FIND_WARPS * WARP) find_starts(const Round round) {
@@ -33,6 +46,7 @@ extern "C" __global__ void __launch_bounds__(FIND_WARPS * WARP) find_starts(cons
     if (segment.start != NOWHERE) return;
     const Bits input = {round.ring, segment.limit};
     const u32 span = min(u64(SEGMENT_BITS), segment.limit - segment.base);
+    const bool may_be_last = segment.limit_ends_stream && segment.limit - segment.base < 4 * SEGMENT_BITS;
 
     for (u32 front = 0; front < span; front += 32 * WARP) {
         const u32 offset = front + 32 * lane_index();
@@ -42,7 +56,7 @@ extern "C" __global__ void __launch_bounds__(FIND_WARPS * WARP) find_starts(cons
         u32 rest[4];
         for (u32 i = 0; i < 4; i++) rest[i] = __funnelshift_r(words[i], i < 3 ? words[i + 1] : 0, 13);
         u32 complete = 0;
-        for (u32 candidates = plausible_counts(words[0] | u64(words[1]) << 32); candidates; candidates &= candidates - 1) {
+        for (u32 candidates = plausible_counts(words[0] | u64(words[1]) << 32, may_be_last); candidates; candidates &= candidates - 1) {
             const u32 bit = __ffs(candidates) - 1;
             const u64 bits = __funnelshift_r(rest[0], rest[1], bit) | u64(__funnelshift_r(rest[1], rest[2], bit)) << 32;
             // Shifting the unused lengths out at the top moves the others by a multiple of three bits.
@@ -60,8 +74,7 @@ extern "C" __global__ void __launch_bounds__(FIND_WARPS * WARP) find_starts(cons
         __syncwarp();
         if (waiting < SUSPECTS_TO_CHECK && front + 32 * WARP < span) continue;
 
-        u64 position = segment.base + suspect + 3;
-        u32 found = read_code_lengths(input, position, suspect < span, [](u32, u32, u32, u32) {}) ? suspect : span;
+        u32 found = has_plausible_codes(input, segment.base + suspect + 3, suspect < span) ? suspect : span;
         for (u32 distance = 1; distance < WARP; distance *= 2) found = min(found, __shfl_xor_sync(ALL_LANES, found, distance));
         if (lane_index() == 0) {
             suspect_count = 0;

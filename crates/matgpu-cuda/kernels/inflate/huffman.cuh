@@ -39,8 +39,9 @@ template <class Alphabet> struct Huffman {
     u16 biases[16];  // From a code to its place in `sorted`.
     u16 places[16];
 
-    // The lengths must not overfill the code space.
-    __device__ void build(const u8* lengths) {
+    // Says whether the lengths are a code by zlib's rules, which allow a gap only where there is no
+    // symbol or a single one of one bit.
+    __device__ bool build(const u8* lengths) {
         const u32 lane = lane_index();
         if (lane < 16) places[lane] = 0;
         __syncwarp();
@@ -48,6 +49,8 @@ template <class Alphabet> struct Huffman {
 
         const u32 count = lane >= 1 && lane < 16 ? places[lane] : 0, shift = 15 - lane % 16;
         const u32 limit = running_sum(count << shift), place = running_sum(count) - count;
+        const u32 taken = from_lane(limit, 15);
+        if (taken != FULL_CODE_SPACE && (taken != from_lane(limit, 1) || taken > FULL_CODE_SPACE)) return false;
         if (lane < 16) {
             limits[lane] = limit;
             biases[lane] = place + count - (limit >> shift);
@@ -61,6 +64,7 @@ template <class Alphabet> struct Huffman {
         __syncwarp();
         for (u32 bits = lane; bits < 1 << TABLE_BITS; bits += WARP) table[bits] = search(bits, 1, TABLE_BITS);
         __syncwarp();
+        return true;
     }
 
     __device__ u32 read(u32 bits) const {

@@ -2,7 +2,7 @@
 #pragma once
 #include "common.cuh"
 
-constexpr u32 SEGMENT_BITS = 8 * 16384;
+constexpr u32 SEGMENT_BITS = 8 * 12288;
 constexpr u32 TILE_BYTES = 8192;
 constexpr u32 LITERAL_CODES = 288, DISTANCE_CODES = 32;
 constexpr u64 NOWHERE = ~0ull;

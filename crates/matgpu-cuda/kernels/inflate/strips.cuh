@@ -7,7 +7,7 @@
 #include "inflate/huffman.cuh"
 
 // Odd, so that lanes at the same depth in their strips read different banks.
-constexpr u32 STRIP_WORDS = 33;
+constexpr u32 STRIP_WORDS = 25;
 constexpr u32 STRIP_BITS = 32 * STRIP_WORDS;
 constexpr u32 LONGEST_SYMBOL_BITS = 48;
 

@@ -21,11 +21,13 @@ struct Copy {
     // The first `x_rank` axes have `x_count` steps in all, the others `y_count`.
     u32 x_count, y_count, x_rank, rank;
     u32 tile_width_log2;
+    // In a direct copy, if it is not 0, so many warps each take one step of the short first axis.
+    u32 warps_together;
     // In a direct copy, one axis has only its first `spread_count` steps. A thread also takes the
     // same step of each later such run, of which the last starts at `spread_last`.
     u32 spread_count, spread_last;
     Scalar from_type, via_type, to_type;
-    u32 swap, source_aligned;
+    u16 swap, source_aligned;
     Offsets spread_stride;
     Axis axes[MOST_AXES];  // In a list, only `rank` of them are there.
 };

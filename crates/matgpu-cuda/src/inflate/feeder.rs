@@ -43,7 +43,7 @@ impl<'a> Feeder<'a> {
         Ok(Self {
             job,
             starts,
-            ring_address: scratch.round.ring.words,
+            ring_address: scratch.ring,
             ring_units: scratch.sizes.ring / unit,
             unit,
             stream: Stream::new(job.gpu)?,
@@ -139,7 +139,7 @@ impl<'a> Feeder<'a> {
 
     /// No kernel will read the input before `position` again.
     pub(super) fn release(&self, position: usize) {
-        self.update(|state| state.released = position / self.unit);
+        self.update(|state| state.released = state.released.max(position / self.unit));
     }
 
     pub(super) fn stop(&self) {

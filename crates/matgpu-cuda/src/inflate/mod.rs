@@ -5,6 +5,7 @@
 //! `docs/gpu-inflate.md` explains the method.
 
 mod feeder;
+mod mailbox;
 mod reader;
 mod records;
 mod rounds;
@@ -37,7 +38,7 @@ pub struct Job<'a> {
     pub read: &'a ReadStream<'a>,
     /// About how much they inflate to in all. It only sizes the scratch.
     pub expected_output: usize,
-    /// The most device memory to borrow. Some 30 MiB are taken however low it is.
+    /// The most device memory to borrow. Some 50 MiB are taken however low it is.
     pub scratch_limit: usize,
     /// How many threads may be busy.
     pub threads: usize,
@@ -87,13 +88,13 @@ pub fn inflate(job: &Job, consume: impl FnOnce(&mut Reader) -> Result<()>) -> Re
         let _guard = Stopping { feeder: &feeder, stream: &stream };
         thread::Builder::new().spawn_scoped(scope, || feeder.run())?;
         // SAFETY: the scratch has sums for every stream.
-        unsafe { stream.zero(scratch.slice.sums, size_of_val(&sums[..])) }?;
-        let rounds = Rounds::new(&feeder, &scratch, &stream, job.leaves_serial_streams);
+        unsafe { stream.zero(scratch.sums, size_of_val(&sums[..])) }?;
+        let rounds = Rounds::new(&feeder, &scratch, &stream, job.leaves_serial_streams)?;
         let mut reader = Reader::new(Window::new(&scratch, &stream, rounds), &stream)?;
         consume(&mut reader)?;
         reader.window.flush()?;
         // SAFETY: as above.
-        unsafe { stream.fetch(&mut sums, scratch.slice.sums) }?;
+        unsafe { stream.fetch(&mut sums, scratch.sums) }?;
 
         let verdict = |(index, sums): (usize, &Sums)| {
             let decoded = &reader.window.rounds.streams[index];

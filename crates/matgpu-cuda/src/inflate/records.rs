@@ -2,14 +2,14 @@
 
 use bytemuck::{Pod, Zeroable};
 
-pub(super) const SEGMENT_BYTES: usize = 16 << 10;
+pub(super) const SEGMENT_BYTES: usize = 12 << 10;
 pub(super) const TILE_BYTES: usize = 8 << 10;
 pub(super) const TILE_SIZE: usize = 24;
 pub(super) const BLOCK_CODE_SIZE: usize = 328;
 pub(super) const NOWHERE: u64 = u64::MAX;
 
 pub(super) const FIND_WARPS: usize = 4;
-pub(super) const DECODE_WARPS: usize = 2;
+pub(super) const DECODE_WARPS: usize = 1;
 pub(super) const TILE_WARPS: usize = 4;
 pub(super) const RESOLVE_THREADS: usize = 256;
 

@@ -6,12 +6,13 @@ use std::ops::Range;
 use matgpu_core::Result;
 
 use super::feeder::Feeder;
+use super::mailbox::{Mailbox, copy_by_kernel};
 use super::records::{
     BLOCK_CODE_SIZE, Counters, DECODE_WARPS, FIND_WARPS, NOWHERE, Outcome, Placement, Round,
-    SEGMENT_BYTES, Segment, phase, stop,
+    SEGMENT_BYTES, Segment, Slice, phase, stop,
 };
 use super::scratch::Scratch;
-use crate::Stream;
+use crate::{Event, Stream};
 
 /// How far one stream has been decoded.
 #[derive(Clone, Debug, Default)]
@@ -44,7 +45,15 @@ struct Cursor {
 pub(super) struct Rounds<'a> {
     feeder: &'a Feeder<'a>,
     scratch: &'a Scratch,
-    stream: &'a Stream,
+    stream: Stream,
+    mailbox: Mailbox,
+    /// The stream that expands the rounds, beside the decoding of the next.
+    expander: &'a Stream,
+    /// When the latest even and the latest odd round are expanded.
+    expanded: [Event; 2],
+    count: usize,
+    /// Where in the input the latest round began.
+    latest_begin: usize,
     leaves_serial_streams: bool,
     cursor: Cursor,
     /// The compressed bytes for which the tokens and tiles are expected to have room.
@@ -54,8 +63,8 @@ pub(super) struct Rounds<'a> {
     pub streams: Vec<Decoded>,
     /// The end of the latest round's output.
     pub output_end: u64,
-    /// The number of its tiles.
-    pub tile_count: u32,
+    /// Its tokens and tiles.
+    pub latest: Slice,
 }
 
 impl<'a> Rounds<'a> {
@@ -67,21 +76,29 @@ impl<'a> Rounds<'a> {
     pub(super) fn new(
         feeder: &'a Feeder<'a>,
         scratch: &'a Scratch,
-        stream: &'a Stream,
+        expander: &'a Stream,
         leaves_serial_streams: bool,
-    ) -> Self {
-        Self {
+    ) -> Result<Self> {
+        let gpu = expander.gpu();
+        let tables = (1 + scratch.sizes.segments)
+            * (size_of::<Placement>() + size_of::<Segment>() + size_of::<Outcome>());
+        Ok(Self {
             feeder,
             scratch,
-            stream,
+            stream: Stream::new(gpu)?,
+            mailbox: Mailbox::new(gpu, tables)?,
+            expander,
+            expanded: [Event::new(gpu)?, Event::new(gpu)?],
+            count: 0,
+            latest_begin: 0,
             leaves_serial_streams,
             cursor: Cursor { stream: 0, bit: 0, phase: phase::ZLIB_HEADER },
             span: scratch.sizes.span,
             is_crowded: false,
             streams: vec![Decoded::default(); feeder.starts.len() - 1],
             output_end: 0,
-            tile_count: 0,
-        }
+            latest: Slice::default(),
+        })
     }
 
     /// Gives up on whatever is left of the streams before `index`.
@@ -95,18 +112,25 @@ impl<'a> Rounds<'a> {
         }
     }
 
-    /// Runs a round, which replaces the tokens and tiles of the one before.
+    /// Runs a round. All that will be expanded of the one before must be queued by now.
     pub(super) fn decode_more(&mut self) -> Result<()> {
+        self.expander.record(&self.expanded[self.count % 2])?;
+        self.count += 1;
+        self.stream.wait(&self.expanded[self.count % 2])?;
+        let (round, slice) = self.scratch.arguments[self.count % 2];
+
         let begin = (self.cursor.bit / 8) as usize;
         let end = self.wait_for_input(begin)?;
         let segments = self.cut(end);
-        let (used, outcomes) = self.run_kernels(&segments, end - begin)?;
-        self.feeder.release(begin);
-        let capacity = self.scratch.sizes.capacity;
-        self.tile_count = used.tiles.min(capacity.tiles);
+        let (used, outcomes) = self.run_kernels(round, &segments, end - begin)?;
+        // Stored blocks are expanded from the input, so the round before may still need its own.
+        self.feeder.release(std::mem::replace(&mut self.latest_begin, begin));
+        let capacity = round.capacity;
+        self.latest = Slice { tile_count: used.tiles.min(capacity.tiles), ..slice };
         let placements = self.chain(&segments, &outcomes)?;
         // SAFETY: there is room for a placement for every segment.
-        unsafe { self.stream.send(self.scratch.slice.placements, &placements) }?;
+        unsafe { self.mailbox.send(&self.stream, slice.placements, &placements) }?;
+        self.expander.wait(&self.stream.mark()?)?;
 
         let fullness = (f64::from(used.tokens) / f64::from(capacity.tokens))
             .max(f64::from(used.tiles) / f64::from(capacity.tiles));
@@ -126,10 +150,10 @@ impl<'a> Rounds<'a> {
             begin + Self::WORTHWHILE_SPAN
         };
         if !self.feeder.has_room_for(wanted) {
-            self.stream.synchronize()?;
+            self.expander.synchronize()?;
             self.feeder.release(begin);
         }
-        Ok(self.feeder.wait_for(wanted, self.stream)?.min(longest))
+        Ok(self.feeder.wait_for(wanted, &self.stream)?.min(longest))
     }
 
     /// The segments of every stream that has bytes between the cursor and `end`.
@@ -170,7 +194,12 @@ impl<'a> Rounds<'a> {
         segments
     }
 
-    fn run_kernels(&self, segments: &[Segment], span: usize) -> Result<(Counters, Vec<Outcome>)> {
+    fn run_kernels(
+        &mut self,
+        round: Round,
+        segments: &[Segment],
+        span: usize,
+    ) -> Result<(Counters, Vec<Outcome>)> {
         let [find, decode, ..] = self.stream.gpu().inflate_kernels()?;
         let count = segments.len();
         assert!(count <= self.scratch.sizes.segments);
@@ -181,34 +210,29 @@ impl<'a> Rounds<'a> {
             0
         };
         let patience_bits = (span / 256).max(SEGMENT_BYTES) as u32 * 8;
-        let round = Round {
-            segment_count: count as u32,
-            reach: reach as u32,
-            patience_bits,
-            ..self.scratch.round
-        };
-        let mut outcomes = vec![Outcome::default(); 1 + count];
+        let round =
+            Round { segment_count: count as u32, reach: reach as u32, patience_bits, ..round };
         // SAFETY: the scratch has room for this many segments, and the kernels keep within the
         // capacities in `round` whatever the input is.
-        unsafe {
-            self.stream.send(round.segments, segments)?;
-            self.stream.zero(round.used, size_of::<Counters>())?;
+        let mut outcomes: Vec<Outcome> = unsafe {
+            self.mailbox.send(&self.stream, round.segments, segments)?;
+            self.mailbox.send(&self.stream, round.used, &[Counters::default()])?;
             if !self.is_crowded && segments.iter().any(|segment| segment.start == NOWHERE) {
                 find.launch(
-                    self.stream,
+                    &self.stream,
                     count.div_ceil(FIND_WARPS),
                     FIND_WARPS as u32 * 32,
                     &round,
                 )?;
             }
             decode.launch(
-                self.stream,
+                &self.stream,
                 count.div_ceil(DECODE_WARPS),
                 DECODE_WARPS as u32 * 32,
                 &round,
             )?;
-            self.stream.fetch(&mut outcomes, round.used)?;
-        }
+            self.mailbox.fetch(&self.stream, round.used, 1 + count)?
+        };
         Ok((bytemuck::cast(outcomes.remove(0).end), outcomes))
     }
 
@@ -257,9 +281,16 @@ impl<'a> Rounds<'a> {
 
     fn pause(&mut self, segment: usize, outcome: Outcome) -> Result<()> {
         self.cursor = Cursor { bit: outcome.end, phase: outcome.phase, ..self.cursor };
-        let Round { resumed_code, paused_codes, .. } = self.scratch.round;
+        let Round { resumed_code, paused_codes, .. } = self.scratch.arguments[0].0;
         let len = if outcome.phase == phase::SYMBOLS { BLOCK_CODE_SIZE } else { 0 };
         // SAFETY: the scratch has a code for each segment, and one to resume from.
-        unsafe { self.stream.copy(resumed_code, paused_codes + segment * BLOCK_CODE_SIZE, len) }
+        unsafe {
+            copy_by_kernel(
+                &self.stream,
+                resumed_code,
+                paused_codes + segment * BLOCK_CODE_SIZE,
+                len,
+            )
+        }
     }
 }

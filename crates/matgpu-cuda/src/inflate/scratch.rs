@@ -35,7 +35,7 @@ impl Sizes {
         // Tile offsets within a segment must fit in 31 bits.
         let tiles =
             ((output / TILE_BYTES).next_power_of_two() + span / 256).min((1 << 31) / TILE_BYTES);
-        let segments = span / SEGMENT_BYTES + streams.next_power_of_two().min(scale >> 12);
+        let segments = span.div_ceil(SEGMENT_BYTES) + streams.next_power_of_two().min(scale >> 12);
         Self {
             span,
             ring,
@@ -49,7 +49,7 @@ impl Sizes {
     /// The largest sizes that help on this device and fit in its free memory and the job's limit.
     pub(super) fn of(job: &Job, input: usize) -> Result<Self> {
         // A round should give every multiprocessor about as many segments as it has room for warps.
-        let mut scale = (job.gpu.properties().multiprocessors * 24 * SEGMENT_BYTES)
+        let mut scale = (job.gpu.properties().multiprocessors * 32 * SEGMENT_BYTES)
             .next_power_of_two()
             .clamp(16 << 20, 64 << 20);
         let sizes = |scale| Self::new(scale, input, job.expected_output, job.lens.len());
@@ -63,27 +63,36 @@ impl Sizes {
         Ok(sizes(scale))
     }
 
-    fn parts(&self) -> [usize; 10] {
-        let Self { ring, window, segments, capacity, streams, .. } = *self;
+    /// What all rounds share.
+    fn shared_parts(&self) -> [usize; 7] {
+        let Self { ring, window, segments, streams, .. } = *self;
         [
             ring,
-            // A warp reads two rows of tokens past the last.
-            (capacity.tokens as usize + 64) * 4,
-            capacity.tiles as usize * TILE_SIZE,
             window * 4,
             window,
             segments * size_of::<Segment>(),
             // The counters come first, so that one copy fetches both.
             (1 + segments) * size_of::<Outcome>(),
             (1 + segments) * BLOCK_CODE_SIZE,
-            segments * size_of::<Placement>(),
             streams * size_of::<Sums>(),
         ]
         .map(|len| len.next_multiple_of(512))
     }
 
+    /// What a round leaves for expanding. There are two sets, so that the next can decode meanwhile.
+    fn round_parts(&self) -> [usize; 3] {
+        let Counters { tokens, tiles } = self.capacity;
+        // A warp reads two rows of tokens past the last.
+        [
+            (tokens as usize + 64) * 4,
+            tiles as usize * TILE_SIZE,
+            self.segments * size_of::<Placement>(),
+        ]
+        .map(|len| len.next_multiple_of(512))
+    }
+
     fn total(&self) -> usize {
-        self.parts().iter().sum()
+        self.shared_parts().iter().sum::<usize>() + 2 * self.round_parts().iter().sum::<usize>()
     }
 }
 
@@ -91,38 +100,44 @@ impl Sizes {
 pub(super) struct Scratch {
     _block: Block,
     pub sizes: Sizes,
-    pub round: Round,
-    pub slice: Slice,
+    pub ring: usize,
+    pub output: usize,
+    pub sums: usize,
+    /// For even and for odd rounds.
+    pub arguments: [(Round, Slice); 2],
 }
 
 impl Scratch {
     pub(super) fn new(job: &Job, sizes: Sizes) -> Result<Self> {
         let block = Block::on_device(job.gpu, sizes.total())?;
         let mut next = block.address();
-        let [words, tokens, tiles, links, output, segments, used, resumed_code, placements, sums] =
-            sizes.parts().map(|len| {
-                next += len;
-                next - len
-            });
-        let ring = Ring { words, word_mask: sizes.ring / 4 - 1 };
+        let mut take = |len: usize| {
+            next += len;
+            next - len
+        };
+        let [words, links, output, segments, used, resumed_code, sums] =
+            sizes.shared_parts().map(&mut take);
         let (outcomes, paused_codes) =
             (used + size_of::<Outcome>(), resumed_code + BLOCK_CODE_SIZE);
-        let capacity = sizes.capacity;
-        let round = Round {
+        let (ring, capacity) = (Ring { words, word_mask: sizes.ring / 4 - 1 }, sizes.capacity);
+        let shared = Round {
             ring,
             segments,
             outcomes,
             paused_codes,
             resumed_code,
             used,
-            tokens,
-            tiles,
             capacity,
             ..Round::default()
         };
-        let slice =
-            Slice { ring, tokens, tiles, placements, links, output, sums, ..Slice::default() };
-        Ok(Self { _block: block, sizes, round, slice })
+        let arguments = [(); 2].map(|()| {
+            let [tokens, tiles, placements] = sizes.round_parts().map(&mut take);
+            (
+                Round { tokens, tiles, ..shared },
+                Slice { ring, tokens, tiles, placements, links, output, sums, ..Slice::default() },
+            )
+        });
+        Ok(Self { _block: block, sizes, ring: words, output, sums, arguments })
     }
 }
 
@@ -132,7 +147,7 @@ mod tests {
 
     #[test]
     fn scratch_is_bounded_whatever_the_input() {
-        assert!(Sizes::new(64 << 20, 1 << 40, 1 << 42, 1 << 20).total() < 1 << 30);
-        assert!(Sizes::new(Sizes::SMALLEST, 1 << 40, 1 << 42, 1).total() < 40 << 20);
+        assert!(Sizes::new(64 << 20, 1 << 40, 1 << 42, 1 << 20).total() < 1300 << 20);
+        assert!(Sizes::new(Sizes::SMALLEST, 1 << 40, 1 << 42, 1).total() < 56 << 20);
     }
 }

@@ -2,6 +2,7 @@
 
 use matgpu_core::{Batch, Error, Result};
 
+use super::mailbox::copy_by_kernel;
 use super::records::{RESOLVE_THREADS, Slice, TILE_WARPS};
 use super::rounds::{Rounds, State};
 use super::scratch::Scratch;
@@ -46,7 +47,7 @@ impl<'a> Window<'a> {
     }
 
     pub(super) fn address(&self, position: u64) -> usize {
-        self.scratch.slice.output + (position - self.base) as usize
+        self.scratch.output + (position - self.base) as usize
     }
 
     /// Moves on to stream `index`, and gives where it starts.
@@ -108,28 +109,17 @@ impl<'a> Window<'a> {
         let waiting = self.rounds.output_end - self.end;
         if self.base + capacity - self.end < waiting.min(capacity / 4) {
             let base = keep.min(self.end - HISTORY) / 16 * 16;
+            let (to, from) = (self.address(self.base), self.address(base));
             // SAFETY: over three quarters of the buffer are full, and little more than the last
             // quarter is kept, so the two ranges are within it and apart.
-            unsafe {
-                self.stream.copy(
-                    self.address(self.base),
-                    self.address(base),
-                    (self.end - base) as usize,
-                )
-            }?;
+            unsafe { copy_by_kernel(self.stream, to, from, (self.end - base) as usize) }?;
             (self.base, self.generation) = (base, self.generation + 1);
         }
         let (begin, end) = (self.end - self.base, capacity.min(self.rounds.output_end - self.base));
-        let tile_count = self.rounds.tile_count;
-        let slice = Slice {
-            base: self.base,
-            begin: begin as u32,
-            end: end as u32,
-            tile_count,
-            ..self.scratch.slice
-        };
+        let slice =
+            Slice { base: self.base, begin: begin as u32, end: end as u32, ..self.rounds.latest };
         let [_, _, expand, resolve, sum] = self.stream.gpu().inflate_kernels()?;
-        let tile_blocks = (tile_count as usize).div_ceil(TILE_WARPS);
+        let tile_blocks = (slice.tile_count as usize).div_ceil(TILE_WARPS);
         let words = (end.div_ceil(4) - begin / 4) as usize;
         // SAFETY: the slice is within the buffer, and the round's true tiles cover all of it.
         unsafe {

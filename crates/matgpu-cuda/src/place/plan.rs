@@ -37,11 +37,12 @@ pub(super) struct DeviceCopy {
     x_rank: u32,
     rank: u32,
     tile_width_log2: u32,
+    warps_together: u32,
     spread_count: u32,
     spread_last: u32,
     types: [u32; 3],
-    swap: u32,
-    source_aligned: u32,
+    swap: u16,
+    source_aligned: u16,
     spread_strides: [i64; 2],
     axes: [DeviceAxis; MOST_AXES],
 }
@@ -82,6 +83,14 @@ impl DeviceCopy {
             Some(x_rank) => x_rank,
             None => plan.spread(&mut axes),
         };
+        // Neighbouring lanes should write neighbours, as the cache makes up for scattered reads but not for those.
+        if let [short, next, ..] = axes[..]
+            && x_rank == axes.len()
+            && short.count <= THIN
+            && next.to_stride.unsigned_abs() < short.to_stride.unsigned_abs()
+        {
+            plan.warps_together = short.count as u32;
+        }
         let (x_count, y_count) = (count(&axes[..x_rank]), count(&axes[x_rank..]));
         let tile_width = x_count
             .next_power_of_two()
@@ -121,7 +130,7 @@ impl DeviceCopy {
             (self.x_count as usize, self.y_count as usize, self.tile_width_log2);
         match self.is_tiled() {
             true => x_count.div_ceil(1 << log2) * y_count.div_ceil(TILE_ITEMS >> log2),
-            false => x_count.div_ceil(DIRECT_BLOCK_STEPS),
+            false => (x_count + 32 * self.warps_together as usize).div_ceil(DIRECT_BLOCK_STEPS),
         }
     }
 
