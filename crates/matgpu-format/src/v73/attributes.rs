@@ -35,7 +35,9 @@ impl Attributes {
             match (name.as_str(), value) {
                 ("MATLAB_class", value) => class = Some(value),
                 ("MATLAB_fields", value) => found.fields = Some(value),
-                ("MATLAB_empty", AttributeValue::Integer(flag)) => found.is_empty = flag != 0,
+                ("MATLAB_empty", flag) => {
+                    found.is_empty = !matches!(flag, AttributeValue::Integer(0))
+                }
                 ("MATLAB_sparse", AttributeValue::Integer(rows)) => found.sparse_rows = Some(rows),
                 ("MATLAB_object_decode", AttributeValue::Integer(kind)) => object_kind = kind,
                 _ => {}

@@ -104,6 +104,7 @@ fn other_writers_conventions_load() {
     let catalog = open(bytes).unwrap();
     let load = |name| variable(&catalog, name).unwrap();
     assert_eq!(numbers(&load("narrow").1[0]), [7.0]);
+    assert_eq!(load("hollow").0.shape[..], [0, 3]);
     assert_eq!(child_indices(&load("cells").0), [10, 54]);
     assert_eq!(load("edited").0.container().unwrap().fields.unwrap().names(), ["z", "b", "added"]);
     let parts: Vec<_> = load("sparse_rows").1.iter().map(numbers).collect();

@@ -237,6 +237,8 @@ fn decode_attribute(disk: &Disk, bytes: &[u8]) -> Result<Attribute> {
             }
             AttributeValue::Integer(integer(&data, size)?)
         }
+        // This is how h5py stores a `bool`.
+        Datatype::Enum { .. } => AttributeValue::Integer(data.iter().any(|&byte| byte != 0).into()),
         Datatype::String { size: StringSize::Fixed(_), .. } => AttributeValue::Text(data),
         Datatype::VarLen { .. } => AttributeValue::Sequences(data),
         Datatype::Reference { .. } => AttributeValue::Reference(integer(&data, disk.offset_size)?),
