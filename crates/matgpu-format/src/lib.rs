@@ -14,6 +14,7 @@ mod limits;
 mod node;
 mod number;
 mod piece;
+mod rows;
 mod source;
 mod v4;
 mod v5;

@@ -2,13 +2,18 @@
 
 use matgpu_core::{ByteOrder, Error, Result, Scalar, bf16, f16};
 
+/// The unsigned integer in up to eight bytes.
+pub(crate) fn unsigned(bytes: &[u8], order: ByteOrder) -> u64 {
+    let append = |value: u64, &byte: &u8| value << 8 | u64::from(byte);
+    match order {
+        ByteOrder::Big => bytes.iter().fold(0, append),
+        ByteOrder::Little => bytes.iter().rfold(0, append),
+    }
+}
+
 /// The number at the start of `bytes`. Integers are exact up to 2^53, beyond any size or index.
 pub(crate) fn read_number(scalar: Scalar, order: ByteOrder, bytes: &[u8]) -> f64 {
-    let push = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
-    let bits = match order {
-        ByteOrder::Big => bytes[..scalar.size()].iter().fold(0, push),
-        ByteOrder::Little => bytes[..scalar.size()].iter().rfold(0, push),
-    };
+    let bits = unsigned(&bytes[..scalar.size()], order);
     let unused = 64 - 8 * scalar.size();
     match scalar {
         Scalar::F64 => f64::from_bits(bits),

@@ -5,7 +5,7 @@ mod sparse;
 use matgpu_core::{ByteOrder, Dims, ElementType, Encoding, Error, Result, Scalar, ShapeText};
 
 use crate::catalog::{Entry, Listing, Location};
-use crate::number::read_number;
+use crate::number::unsigned;
 use crate::source::check_range;
 use crate::visitor::TopOnly;
 use crate::{Input, Kind, Node, Piece, Role, Source, SourceInput, Stored, Visitor};
@@ -103,7 +103,7 @@ fn report_tail(
 impl Matrix {
     fn parse(header: &[u8], order: ByteOrder, name_offset: u64) -> Option<Self> {
         let [digits, rows, columns, imaginary, name_len] =
-            std::array::from_fn(|word| read_number(Scalar::U32, order, &header[4 * word..]) as u32);
+            std::array::from_fn(|word| unsigned(&header[4 * word..][..4], order) as u32);
         let foreign_format = match (digits / 1000, order) {
             (0, ByteOrder::Little) | (1, ByteOrder::Big) => None,
             (2, _) => Some("VAX D-float"),

@@ -4,6 +4,7 @@ use matgpu_core::{ByteOrder, Encoding, Error, Result, Scalar, ShapeText, element
 
 use super::cursor::{Cursor, Header};
 use super::syntax::Tag;
+use crate::number::unsigned;
 use crate::{ArrayId, Feed, Kind, Node, Piece, Role, SparseParts, Stored};
 
 pub(super) fn dense(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -> Result<Node> {
@@ -60,7 +61,7 @@ pub(super) fn sparse(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) 
     let column_starts = begin(feed, role, Scalar::I64.into(), columns + 1)?;
     deliver(feed, column_starts, &[columns + 1, 1], encoding(scalar, order, false), tag)?;
     let last = feed.input().bytes(tag.offset + (columns * scalar.size()) as u64, scalar.size())?;
-    let nonzeros = unsigned(last, order);
+    let nonzeros = unsigned(last, order) as usize;
     if nonzeros > capacity {
         return Err(Error::corrupt(format!(
             "{nonzeros} nonzeros need as many row indices, found {capacity}"
@@ -107,14 +108,6 @@ fn indices(feed: &mut dyn Feed, cursor: &mut Cursor) -> Result<(Tag, Scalar, usi
             Err(Error::corrupt(format!("sparse indices cannot be {scalar}")))
         }
         scalar => Ok((tag, scalar, tag.len as usize / scalar.size())),
-    }
-}
-
-fn unsigned(bytes: &[u8], order: ByteOrder) -> usize {
-    let append = |value: usize, &byte: &u8| value << 8 | usize::from(byte);
-    match order {
-        ByteOrder::Big => bytes.iter().fold(0, append),
-        ByteOrder::Little => bytes.iter().rfold(0, append),
     }
 }
 

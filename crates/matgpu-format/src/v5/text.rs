@@ -5,9 +5,8 @@ use matgpu_core::{ByteOrder, Dims, Encoding, Error, Result, Scalar, ShapeText, e
 use super::cursor::{Cursor, Header, read_in_steps};
 use super::numbers::deliver;
 use super::syntax::{MI_UTF8, MI_UTF16, MI_UTF32, TAG_LEN, Tag};
+use crate::rows::{SPACE, rebuild_rows};
 use crate::{Feed, Input, Kind, Node, Piece, Role, Stored};
-
-const SPACE: u16 = b' ' as u16;
 
 pub(super) fn describe(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -> Result<Node> {
     let tag = data(feed.input(), cursor)?;
@@ -96,27 +95,4 @@ fn transcode(
         units = rebuild_rows(&points, shape, String::from_iter);
     }
     Ok(units.into_iter().flat_map(u16::to_ne_bytes).collect())
-}
-
-/// Decodes each row alone, and pads the rows with spaces to the longest.
-fn rebuild_rows<T: Copy>(
-    items: &[T],
-    shape: &mut Dims,
-    decode: impl Fn(Vec<T>) -> String,
-) -> Vec<u16> {
-    let (height, width) = (shape[0], shape[1]);
-    let index = |row: usize, column: usize, width: usize| {
-        (row / height * width + column) * height + row % height
-    };
-    let row_text =
-        |row| decode((0..width).map(|column| items[index(row, column, width)]).collect());
-    let rows = 0..items.len() / width;
-    shape[1] = rows.clone().map(|row| row_text(row).encode_utf16().count()).max().unwrap_or(0);
-    let mut units = vec![SPACE; rows.len() * shape[1]];
-    for row in rows {
-        for (column, unit) in row_text(row).encode_utf16().enumerate() {
-            units[index(row, column, shape[1])] = unit;
-        }
-    }
-    units
 }

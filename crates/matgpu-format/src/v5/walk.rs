@@ -1,4 +1,4 @@
-//! Walks one variable's tree. It suspends only inside [`Input::bytes`] and skips all data, so the
+//! Walks one variable's tree. It suspends only inside `Input::bytes` and skips all data, so the
 //! same walk serves a file, a stream being inflated on the host and a window on the GPU.
 
 use std::collections::HashMap;

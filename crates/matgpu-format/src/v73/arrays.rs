@@ -1,9 +1,13 @@
 //! The values that hold data: numeric, logical, char and sparse arrays.
 
-use matgpu_core::{ByteOrder, Dims, ElementType, Encoding, Error, Result, Scalar, element_count};
+use matgpu_core::{
+    ByteOrder, Dims, ElementType, Encoding, Error, Result, Scalar, ShapeText, element_count,
+};
 
 use super::elements::Elements;
 use super::hdf5::{Dataset, Datatype, Disk, Object, Target};
+use crate::number::natural;
+use crate::rows::rebuild_rows;
 use crate::{ArrayId, Kind, Node, Piece, Role, SparseParts, Stored, Visitor};
 
 /// Describes arrays and gives the visitor the pieces of those that it wants.
@@ -41,34 +45,32 @@ impl Arrays<'_> {
         Ok(Node { shape: dataset.shape, kind: Kind::Text { id } })
     }
 
-    /// Python writers fall back on UTF-32. As UTF-16 a row may grow, so the others are padded.
+    /// Python writers fall back on UTF-32. Even the shape depends on the text, so it is always read.
     fn wide_text(&mut self, dataset: Dataset) -> Result<Node> {
         let (mut shape, count) = (dataset.shape.clone(), dataset.count());
-        let (height, page_len) = (shape[0], shape[0].saturating_mul(shape[1]));
-        let mut elements = Elements::new(self.disk, dataset)?;
-        let row_count = count.checked_div(shape[1]).unwrap_or(0);
-        self.disk.charge(count * size_of::<u32>() + row_count * size_of::<Vec<u16>>())?;
-        let mut rows = vec![Vec::new(); row_count];
-        for index in 0..count {
-            let row = &mut rows[index / page_len * height + index % height];
-            let point = elements.natural(self.disk, index)?;
-            match u32::try_from(point).ok().and_then(char::from_u32) {
-                Some(character) => row.extend_from_slice(character.encode_utf16(&mut [0; 2])),
-                None => {
-                    row.push(u16::try_from(point).unwrap_or(char::REPLACEMENT_CHARACTER as u16))
-                }
-            }
+        if count == 0 {
+            return self.empty(shape, None);
         }
-        shape[1] = rows.iter().map(Vec::len).max().unwrap_or(shape[1]);
-        let id = self.begin(Role::Text, Scalar::U16.into(), &shape)?;
-        if let Some(id) = id.filter(|_| count > 0) {
-            let mut bytes = Vec::new();
-            for (page, column) in
-                rows.chunks(height).flat_map(|page| (0..shape[1]).map(move |column| (page, column)))
-            {
-                let units = page.iter().map(|row| row.get(column).copied().unwrap_or(b' '.into()));
-                bytes.extend(units.flat_map(u16::to_le_bytes));
+        let mut elements = Elements::new(self.disk, dataset)?;
+        self.disk.charge(count.saturating_mul(size_of::<usize>()))?;
+        let points = (0..count)
+            .map(|index| elements.natural(self.disk, index))
+            .collect::<Result<Vec<_>>>()?;
+        let character = |point| {
+            u32::try_from(point)
+                .ok()
+                .and_then(char::from_u32)
+                .unwrap_or(char::REPLACEMENT_CHARACTER)
+        };
+        let units = match points.iter().map(|&point| u16::try_from(point)).collect() {
+            Ok(units) => units,
+            Err(_) => {
+                rebuild_rows(&points, &mut shape, |row| row.into_iter().map(character).collect())
             }
+        };
+        let id = self.begin(Role::Text, Scalar::U16.into(), &shape)?;
+        if let Some(id) = id {
+            let bytes = units.into_iter().flat_map(u16::to_le_bytes).collect();
             let encoding = Encoding::packed(Scalar::U16.into(), ByteOrder::Little);
             self.visitor.piece(id, Piece::whole(&shape, encoding, Stored::Inline(bytes)))?;
         }
@@ -140,7 +142,7 @@ impl Arrays<'_> {
         };
         let element = element_of(class, values_encoding)?;
 
-        let rows = crate::number::natural(rows as f64)?;
+        let rows = natural(rows as f64)?;
         let columns = starts.count() - 1;
         let nonzeros = Elements::new(disk, starts.clone())?.natural(disk, columns)?;
         let [index_count, value_count] =
@@ -225,7 +227,7 @@ pub(super) fn check_empty(shape: &[usize]) -> Result<()> {
     if shape.contains(&0) {
         return Ok(());
     }
-    let shape = matgpu_core::ShapeText(shape);
+    let shape = ShapeText(shape);
     Err(Error::corrupt(format!("an array is marked as empty, but its shape is {shape}")))
 }
 

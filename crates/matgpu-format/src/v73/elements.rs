@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use matgpu_core::{ByteOrder, Encoding, Error, ErrorKind, Result, Scalar};
+use matgpu_core::{ByteOrder, Encoding, Error, ErrorKind, Result, Scalar, element_count};
 
 use super::hdf5::{Dataset, Datatype, Disk, Layout};
 use crate::filters::Unfilter;
-use crate::number::read_number;
+use crate::number::{natural, read_number, unsigned};
 use crate::zlib::LARGEST_RATIO;
 use crate::{Piece, Stored};
 
@@ -46,16 +46,14 @@ impl Elements {
         let bytes = self.get(disk, index)?;
         Ok(match bytes.try_into() {
             Ok(word) if disk.offset_size == 8 => u64::from_le_bytes(word),
-            _ => bytes[..disk.offset_size.into()]
-                .iter()
-                .rfold(0, |sum, &byte| sum << 8 | u64::from(byte)),
+            _ => unsigned(&bytes[..disk.offset_size.into()], ByteOrder::Little),
         })
     }
 
     /// An element that is a size, an index or a character.
     pub(super) fn natural(&mut self, disk: &Disk, index: usize) -> Result<usize> {
         let encoding = self.dataset.real_encoding()?;
-        crate::number::natural(read_number(encoding.scalar, encoding.order, self.get(disk, index)?))
+        natural(read_number(encoding.scalar, encoding.order, self.get(disk, index)?))
     }
 
     fn load(&mut self, disk: &Disk, index: usize) -> Result<()> {
@@ -107,7 +105,7 @@ impl Elements {
 
 impl Dataset {
     pub(super) fn count(&self) -> usize {
-        matgpu_core::element_count(&self.shape).unwrap_or(usize::MAX)
+        element_count(&self.shape).unwrap_or(usize::MAX)
     }
 
     pub(super) fn real_encoding(&self) -> Result<Encoding> {
