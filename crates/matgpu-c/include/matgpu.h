@@ -187,7 +187,7 @@ typedef struct matgpu_file matgpu_file;
 
 // A description of a value, without its data.
 typedef struct matgpu_info {
-  // Its path, such as `trials(2).x`, to load it by.
+  // Its path, such as `trials(2).x`, to load it by, unless it goes through a range of cells or elements.
   const char *path;
   // What MATLAB's `class` would say.
   const char *class_name;

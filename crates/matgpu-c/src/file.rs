@@ -93,7 +93,7 @@ pub unsafe extern "C" fn matgpu_variable_name(
 /// A description of a value, without its data.
 #[repr(C)]
 pub struct matgpu_info {
-    /// Its path, such as `trials(2).x`, to load it by.
+    /// Its path, such as `trials(2).x`, to load it by, unless it goes through a range of cells or elements.
     pub path: *const c_char,
     /// What MATLAB's `class` would say.
     pub class_name: *const c_char,

@@ -144,6 +144,7 @@ static void loads_a_texture(matgpu_texture_kind kind, bool linear_filter) {
     sampling.kind = kind;
     sampling.linear_filter = linear_filter;
     matgpu_texture texture;
+    printf("kind %d: ", kind);
     OK(matgpu_load_texture(file, "cube", &options, &sampling, &texture));
     read_texture<<<dim3(5, 7), 3, 0, stream>>>(found, texture.object, kind, linear_filter ? 0.5f : 0);
     matgpu_texture_free(&texture);
