@@ -13,7 +13,9 @@ pub(super) fn validate<A: Array>(matrix: &Sparse<A>) -> Result<()> {
     }
 }
 
-fn validate_as<A: Array, I: Pod + Ord + Into<i64>>(matrix: &Sparse<A>) -> Result<()> {
+fn validate_as<A: Array, I: Pod + Ord + Into<i64> + TryFrom<i64>>(
+    matrix: &Sparse<A>,
+) -> Result<()> {
     let (rows, nonzeros) = (matrix.shape[0], matrix.row_indices.layout().len());
     let mut previous = None;
     matrix.column_starts.inspect(&mut |bytes| {
@@ -30,17 +32,18 @@ fn validate_as<A: Array, I: Pod + Ord + Into<i64>>(matrix: &Sparse<A>) -> Result
             "the sparse matrix's column starts do not end at its {nonzeros} nonzeros"
         )));
     }
+    let limit = I::try_from(rows as i64)
+        .map_err(|_| Error::corrupt(format!("a sparse matrix cannot have {rows} rows")))?;
     matrix.row_indices.inspect(&mut |bytes| {
         let indices: &[I] = bytemuck::cast_slice(bytes);
-        let Some(&first) = indices.first() else { return Ok(()) };
-        let (lowest, highest) = indices
-            .iter()
-            .fold((first, first), |(lowest, highest), &row| (lowest.min(row), highest.max(row)));
-        match [lowest.into(), highest.into()].into_iter().find(|&row| row as usize >= rows) {
-            Some(row) => Err(Error::corrupt(format!(
-                "the sparse matrix has {rows} rows, but a 0-based row index is {row}"
-            ))),
-            None => Ok(()),
+        let is_outside = |&row: &I| row < I::zeroed() || row >= limit;
+        // Without an early exit, the usual case runs on vector instructions.
+        if !indices.iter().fold(false, |any, row| any | is_outside(row)) {
+            return Ok(());
         }
+        let row = indices.iter().copied().find(is_outside).map_or(0, Into::into);
+        Err(Error::corrupt(format!(
+            "the sparse matrix has {rows} rows, but a 0-based row index is {row}"
+        )))
     })
 }

@@ -4,7 +4,7 @@ use matgpu_core::{ByteOrder, Dims, Error, Result, Scalar};
 use nom::bytes::complete::{tag, take};
 use nom::combinator::value;
 use nom::multi::fold_many0;
-use nom::number::{Endianness, complete as number};
+use nom::number::Endianness;
 use nom::{Parser, branch::alt};
 
 pub(crate) const FILE_HEADER_LEN: usize = 128;
@@ -19,6 +19,7 @@ pub(super) const MI_UTF16: u32 = 17;
 pub(super) const MI_UTF32: u32 = 18;
 
 /// Runs a parser whose only way to fail is to run out of bytes.
+#[inline]
 fn parse<'a, T>(
     what: &str,
     bytes: &'a [u8],
@@ -32,6 +33,22 @@ fn endianness(order: ByteOrder) -> Endianness {
     match order {
         ByteOrder::Little => Endianness::Little,
         ByteOrder::Big => Endianness::Big,
+    }
+}
+
+/// A 32-bit number. nom's own goes byte by byte, which shows in a file of many small arrays.
+#[inline]
+fn number(order: ByteOrder) -> impl Fn(&[u8]) -> nom::IResult<&[u8], u32, ()> {
+    move |bytes| {
+        let (&word, rest) = bytes.split_first_chunk().ok_or(nom::Err::Error(()))?;
+        Ok((
+            rest,
+            if order == ByteOrder::Big {
+                u32::from_be_bytes(word)
+            } else {
+                u32::from_le_bytes(word)
+            },
+        ))
     }
 }
 
@@ -52,7 +69,8 @@ impl FileHeader {
             parse("", bytes, (take(116_usize), take(8_usize), alt((little, big)))).ok()?;
         Some(Self {
             order,
-            subsystem_offset: parse("", offset, number::u64(endianness(order))).ok()?,
+            subsystem_offset: parse("", offset, nom::number::complete::u64(endianness(order)))
+                .ok()?,
         })
     }
 }
@@ -71,8 +89,7 @@ pub(super) struct Tag {
 impl Tag {
     /// Parses the tag at `offset`, in the normal or the small-element form.
     pub(super) fn parse(bytes: &[u8], order: ByteOrder, offset: u64) -> Result<Self> {
-        let word = || number::u32(endianness(order));
-        let (first, second) = parse("a tag", bytes, (word(), word()))?;
+        let (first, second) = parse("a tag", bytes, (number(order), number(order)))?;
         match u64::from(first >> 16) {
             0 => {
                 let (offset, len) = (offset + TAG_LEN, u64::from(second));
@@ -158,12 +175,12 @@ impl Flags {
 }
 
 pub(super) fn word(bytes: &[u8], order: ByteOrder) -> Result<u32> {
-    parse("a 32-bit number", bytes, number::u32(endianness(order)))
+    parse("a 32-bit number", bytes, number(order))
 }
 
 /// The extents of an array, at least two.
 pub(super) fn dimensions(bytes: &[u8], order: ByteOrder) -> Result<Dims> {
-    let extents = fold_many0(number::u32(endianness(order)), Dims::new, |mut shape, extent| {
+    let extents = fold_many0(number(order), Dims::new, |mut shape, extent| {
         shape.push(extent as usize);
         shape
     });
