@@ -1,4 +1,4 @@
-//! A loaded value as a plain struct. It is a view into an [`Owner`], made when it is asked for.
+//! A loaded value as a plain struct. It is a view into an `Owner`, made when it is asked for.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::{mem, ptr};
