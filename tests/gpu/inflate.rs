@@ -85,7 +85,7 @@ fn assert_agreement(cases: &[Case], scratch_limit: usize) -> usize {
 fn seeded(seeds: std::ops::Range<usize>, longest: usize) -> Vec<Case> {
     let case = |index: usize| {
         let rng = &mut Rng::with_seed((seeds.start + index) as u64);
-        let len = rng.usize(..=longest) >> rng.usize(..3) * rng.usize(..6);
+        let len = rng.usize(..=longest) >> (rng.usize(..3) * rng.usize(..6));
         let data = streams::data(rng, len);
         let mut stream = streams::compress(rng, &data);
         if index % 2 == 1 {

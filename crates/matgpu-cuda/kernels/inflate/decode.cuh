@@ -14,7 +14,7 @@ struct Decoder {
     const Segment segment;
     const Bits input;
     Outcome state;
-    u64 last_look;
+    u32 last_look;
 
     __device__ Stop step() {
         switch (state.phase) {
@@ -32,7 +32,7 @@ struct Decoder {
     }
 
   private:
-    __device__ Stop advance(u64 end, Phase phase) {
+    __device__ Stop advance(u32 end, Phase phase) {
         state.end = end, state.phase = phase;
         return RUNNING;
     }
@@ -45,13 +45,13 @@ struct Decoder {
     }
 
     __device__ Stop trailer() {
-        const u64 position = (state.end + 7) / 8 * 8;
+        const u32 position = (state.end + 7) / 8 * 8;
         if (position + 32 > input.limit) return STARVED;
         state.trailer = __byte_perm(input.at(position), 0, 0x0123);
         return FINISHED;
     }
 
-    __device__ u32 segments_before(u64 position) const { return (position - segment.base) / SEGMENT_BITS; }
+    __device__ u32 segments_before(u32 position) const { return (position - segment.base) / SEGMENT_BITS; }
 
     __device__ bool meets_later_segment() {
         state.next = index + segments_before(state.end);
@@ -65,14 +65,14 @@ struct Decoder {
         const u32 here = segments_before(state.end);
         if (here + round.reach > segments_before(input.limit - 1)) return false;
         for (u32 ahead = 1; ahead <= round.reach; ahead += WARP) {
-            const u64 start = round.segments[index + here + min(ahead + lane_index(), round.reach)].start;
-            if (__any_sync(ALL_LANES, start != NOWHERE)) return false;
+            const u32 start = round.segments[index + here + min(ahead + lane_index(), round.reach)].start;
+            if (__any_sync(ALL_LANES, start != NO_START)) return false;
         }
         return true;
     }
 
     __device__ Stop block_header() {
-        u64 position = state.end + 3;
+        u32 position = state.end + 3;
         if (position > input.limit) return STARVED;
         const u32 bits = input.at(state.end), is_final = bits & 1, type = bits >> 1 & 3;
         if (type == 0) return stored_block((position + 7) / 8 * 8, is_final);
@@ -96,16 +96,17 @@ struct Decoder {
         return is_valid && build_tables() ? advance(position, SYMBOLS) : INVALID;
     }
 
-    __device__ Stop stored_block(u64 position, bool is_final) {
+    __device__ Stop stored_block(u32 position, bool is_final) {
         if (position + 32 > input.limit) return STARVED;
         const u32 lengths = input.at(position), bytes = lengths & 0xffff;
         if (bytes != (~lengths >> 16)) return INVALID;
-        const u64 end = position + 32 + 8 * bytes;
+        const u32 end = position + 32 + 8 * bytes;
         if (end > input.limit) return STARVED;
         u32 first_token, first_tile;
         if (!reserve(0, bytes, first_token, first_tile)) return CROWDED;
+        const u32 first_byte = 4 * input.ring.first_word + position / 8 + 4;
         if (const u32 offset = lane_index() * TILE_BYTES; offset < bytes) {
-            round.tiles[first_tile + lane_index()] = tile(offset, bytes, offset, STORED | (position / 8 + 4 + offset));
+            round.tiles[first_tile + lane_index()] = tile(offset, bytes, offset, STORED | first_byte + offset);
         }
         state.bytes += bytes;
         last_look += end - state.end;
@@ -114,17 +115,21 @@ struct Decoder {
 
     __device__ Stop symbols() {
         // Until the stream's end has arrived, a symbol starts only where all of it must be present.
-        const u64 margin = segment.limit_ends_stream ? 0 : LONGEST_SYMBOL_BITS;
+        const u32 margin = segment.limit_ends_stream ? 0 : LONGEST_SYMBOL_BITS;
         if (state.end + margin >= input.limit) return STARVED;
-        const u64 origin = state.end / 32 * 32;
+        const u32 origin = state.end / 32 * 32;
         __syncwarp();
-        for (u32 i = lane_index(); i < sizeof(shared.words) / 4; i += WARP) shared.words[i] = input.word(origin / 32 + i);
+#pragma unroll
+        for (u32 row = 0; row <= STRIP_WORDS; row++) {
+            const u32 i = row * WARP + lane_index();
+            if (i < sizeof(shared.words) / 4) shared.words[i] = input.word(origin / 32 + i);
+        }
         __syncwarp();
 
         Strip strip;
-        const u32 last = strip.synchronize(shared, state.end - origin, min(input.limit - margin - origin, u64(~0u)));
+        const u32 last = strip.synchronize(shared, state.end - origin, input.limit - margin - origin);
         const u32 how = from_lane(u32(strip.end), last);
-        const u64 end = origin + from_lane(strip.exit, last);
+        const u32 end = origin + from_lane(strip.exit, last);
         if (how == MET_INVALID || end > input.limit) return INVALID;
 
         const u32 tokens_so_far = running_sum(strip.padded_tokens()), bytes_so_far = running_sum(strip.bytes);
@@ -140,7 +145,7 @@ struct Decoder {
     }
 
     // The tile from `offset` within the next `bytes` of output.
-    __device__ Tile tile(u32 offset, u32 bytes, u32 token_offset, u64 source) const {
+    __device__ Tile tile(u32 offset, u32 bytes, u32 token_offset, u32 source) const {
         return {index, state.bytes + offset, state.bytes + min(offset + TILE_BYTES, bytes), state.bytes + token_offset, source};
     }
 
@@ -166,7 +171,7 @@ extern "C" __global__ void __launch_bounds__(DECODE_WARPS * WARP, 32) decode_seg
     const u32 index = warp_in_grid();
     if (index >= round.segment_count) return;
     const Segment segment = round.segments[index];
-    if (segment.start == NOWHERE) return;
+    if (segment.start == NO_START) return;
 
     Workspace& shared = workspaces[warp_in_block()];
     const Outcome initial = {segment.start, 0, RUNNING, segment.phase};

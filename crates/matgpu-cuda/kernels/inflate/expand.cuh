@@ -18,7 +18,7 @@ extern "C" __global__ void __launch_bounds__(TILE_WARPS * WARP) expand_tokens(co
     int front = part.segment_offset + part.tile.token_begin;
 
     if (part.tile.source & STORED) {
-        const u64 source = (part.tile.source & ~STORED) - front, byte_mask = slice.ring.word_mask * 4 + 3;
+        const u32 source = part.tile.source - front, byte_mask = slice.ring.word_mask * 4 + 3;
         for (int at = part.begin + lane; at < part.end; at += WARP) {
             slice.links[at] = KNOWN | ((const u8*)slice.ring.words)[(source + at) & byte_mask];
         }

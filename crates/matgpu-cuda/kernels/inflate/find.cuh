@@ -15,17 +15,18 @@ __device__ inline u32 plausible_counts(u64 bits, bool may_be_last) {
     return (may_be_last ? ~0u : ~bits) & ~bits >> 1 & bits >> 2 & ~four_ones >> 4 & ~four_ones >> 9;
 }
 
-// Whether there seem to be two complete codes at `position`. The decoder applies the exact rules.
-__device__ inline bool has_plausible_codes(const Bits& input, u64 position, bool is_suspect) {
-    u32 taken = 0;
-    bool first_is_full = false;
+// Whether there are two valid codes at `position`. Random bits soon overfill one, which ends the reading.
+__device__ inline bool has_valid_codes(const Bits& input, u32 position, bool is_suspect) {
+    u32 literal_space = 0, distance_space = 0, last_length = 0;
     const bool is_read = read_code_lengths(input, position, is_suspect, [&](u32 first, u32 count, u32 literals, u32 length) {
-        if (length) taken += count * (FULL_CODE_SPACE >> length);
-        if (first < literals) first_is_full = taken == FULL_CODE_SPACE || first + count > literals;
-        if (!length && END_OF_BLOCK - first < count) return false;
-        return taken <= (first + count > literals ? 2 * FULL_CODE_SPACE : FULL_CODE_SPACE);
+        const u32 share = FULL_CODE_SPACE >> length & (FULL_CODE_SPACE - 1), in_literals = min(first + count, literals) - min(first, literals);
+        literal_space += share * in_literals;
+        distance_space += share * (count - in_literals);
+        last_length = length ? length : last_length;
+        return max(literal_space, distance_space) <= FULL_CODE_SPACE && (length || END_OF_BLOCK - first >= count);
     });
-    return is_read && first_is_full && taken % (FULL_CODE_SPACE / 2) == 0;
+    const bool has_lone_distance = distance_space == FULL_CODE_SPACE / 2 && last_length == 1;
+    return is_read && literal_space == FULL_CODE_SPACE && (distance_space % FULL_CODE_SPACE == 0 || has_lone_distance);
 }
 
 extern "C" __global__ void __launch_bounds__(FIND_WARPS * WARP) find_starts(const Round round) {
@@ -43,18 +44,20 @@ extern "C" __global__ void __launch_bounds__(FIND_WARPS * WARP) find_starts(cons
 
     if (warp_in_grid() >= round.segment_count) return;
     const Segment segment = round.segments[warp_in_grid()];
-    if (segment.start != NOWHERE) return;
+    if (segment.start != NO_START) return;
     const Bits input = {round.ring, segment.limit};
-    const u32 span = min(u64(SEGMENT_BITS), segment.limit - segment.base);
+    const u32 span = min(SEGMENT_BITS, segment.limit - segment.base);
     const bool may_be_last = segment.limit_ends_stream && segment.limit - segment.base < 4 * SEGMENT_BITS;
 
+    // Each row of words is loaded while the one before is tested.
+    u32 words[4], next_words[4];
+    for (u32 i = 0; i < 4; i++) next_words[i] = input.word(segment.base / 32 + lane_index() + i);
     for (u32 front = 0; front < span; front += 32 * WARP) {
         const u32 offset = front + 32 * lane_index();
-        const u64 index = (segment.base + offset) / 32;
-        const u32 words[] = {input.word(index), input.word(index + 1), input.word(index + 2), input.word(index + 3)};
+        for (u32 i = 0; i < 4; i++) words[i] = next_words[i], next_words[i] = input.word((segment.base + offset) / 32 + WARP + i);
         // From the count of precode lengths on.
-        u32 rest[4];
-        for (u32 i = 0; i < 4; i++) rest[i] = __funnelshift_r(words[i], i < 3 ? words[i + 1] : 0, 13);
+        u32 rest[3];
+        for (u32 i = 0; i < 3; i++) rest[i] = __funnelshift_r(words[i], words[i + 1], 13);
         u32 complete = 0;
         for (u32 candidates = plausible_counts(words[0] | u64(words[1]) << 32, may_be_last); candidates; candidates &= candidates - 1) {
             const u32 bit = __ffs(candidates) - 1;
@@ -74,7 +77,7 @@ extern "C" __global__ void __launch_bounds__(FIND_WARPS * WARP) find_starts(cons
         __syncwarp();
         if (waiting < SUSPECTS_TO_CHECK && front + 32 * WARP < span) continue;
 
-        u32 found = has_plausible_codes(input, segment.base + suspect + 3, suspect < span) ? suspect : span;
+        u32 found = has_valid_codes(input, segment.base + suspect + 3, suspect < span) ? suspect : span;
         for (u32 distance = 1; distance < WARP; distance *= 2) found = min(found, __shfl_xor_sync(ALL_LANES, found, distance));
         if (lane_index() == 0) {
             suspect_count = 0;

@@ -51,7 +51,7 @@ struct Precode {
 // Reads from just after the block's first three bits. `take(first, count, literals, length)` gets each
 // run of symbols, of which those from number `literals` on are distances, and says whether to go on.
 // All lanes call it together, each perhaps at its own position, and stay in step.
-template <class Take> __device__ inline bool read_code_lengths(const Bits& input, u64& position, bool is_valid, Take take) {
+template <class Take> __device__ inline bool read_code_lengths(const Bits& input, u32& position, bool is_valid, Take take) {
     const u32 counts = input.at(position);
     const u32 literals = 257 + (counts & 31), distances = 1 + (counts >> 5 & 31), precodes = 4 + (counts >> 10 & 15);
     const u64 stored = input.at(position + 14) | u64(input.at(position + 46)) << 32;
@@ -60,7 +60,7 @@ template <class Take> __device__ inline bool read_code_lengths(const Bits& input
     u8 sorted[19];
     is_valid &= precode.build(stored & ~(~0ull << 3 * precodes), sorted) && literals <= 286 && distances <= 30;
 
-    Cursor cursor(input, position);
+    Cursor cursor = {input, position};
     const u32 symbols = literals + distances;
     // Going past the last symbol marks a failure. So does repeating a length before there is one.
     constexpr u32 FAILED = ~0u, NO_LENGTH = 16;
@@ -80,6 +80,5 @@ template <class Take> __device__ inline bool read_code_lengths(const Bits& input
         cursor.skip(used);
         next = length != NO_LENGTH && next + run <= symbols && take(next, run, literals, length) ? next + run : FAILED;
     }
-    position += cursor.distance();
     return next == symbols;
 }

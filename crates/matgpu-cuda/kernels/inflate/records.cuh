@@ -5,12 +5,13 @@
 constexpr u32 SEGMENT_BITS = 8 * 12288;
 constexpr u32 TILE_BYTES = 8192;
 constexpr u32 LITERAL_CODES = 288, DISTANCE_CODES = 32;
+constexpr u32 NO_START = ~0u;
 constexpr u64 NOWHERE = ~0ull;
 
-// The compressed bytes of all streams, end to end, in a ring. A position counts from the first stream.
+// The compressed bytes of all streams, end to end. A round's bit positions count from `first_word`.
 struct Ring {
     const u32* words;
-    u64 word_mask;
+    u32 word_mask, first_word;
 };
 
 // What comes next in a stream.
@@ -18,9 +19,9 @@ enum Phase : u32 { ZLIB_HEADER, BLOCK_HEADER, SYMBOLS, TRAILER };
 
 // One warp's stretch of a stream. A stream's segments are consecutive and SEGMENT_BITS apart.
 struct Segment {
-    u64 base;
-    u64 start;  // Where to decode from. The host knows it for a stream's first segment only.
-    u64 limit;  // The end of the stream, or of what has arrived of it.
+    u32 base;   // Modulo 2^32, as the first may be before the round's first word.
+    u32 start;  // Where to decode from. The host knows it for a stream's first segment only.
+    u32 limit;  // The end of the stream, or of what has arrived of it.
     Phase phase;
     u32 limit_ends_stream;
 };
@@ -36,11 +37,10 @@ enum Stop : u32 {
 };
 
 struct Outcome {
-    u64 end;
-    u32 bytes;
+    u32 end, bytes;
     Stop stop;
     Phase phase;
-    u32 next, trailer, unused;
+    u32 next, trailer;
 };
 
 // All that is needed to carry on in the middle of a block.
@@ -53,13 +53,13 @@ struct BlockCode {
 // Length 0 is padding.
 __device__ inline u32 make_token(u32 length, u32 value) { return length << 16 | value; }
 
-constexpr u64 STORED = 1ull << 63;
+constexpr u32 STORED = 1u << 31;
 
 // Up to TILE_BYTES of a segment's output.
 struct Tile {
     u32 segment, begin, end;
     u32 token_begin;  // Where the token that covers `begin` starts.
-    u64 source;       // That token's index, or STORED and a byte position in the ring.
+    u32 source;       // That token's index, or STORED and a byte position in the ring.
 };
 
 struct Counters {

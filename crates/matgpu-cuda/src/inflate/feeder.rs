@@ -132,9 +132,14 @@ impl<'a> Feeder<'a> {
         consumer.wait(&self.arrival).map(|()| self.input_len().min(state.arrived * self.unit))
     }
 
+    /// Whether [`wait_for`](Self::wait_for) would return at once.
+    pub(super) fn has_sent(&self, wanted: usize) -> bool {
+        self.wait_until(|_| true).arrived * self.unit >= wanted
+    }
+
     /// Whether the input up to `wanted` can arrive before any more is released.
     pub(super) fn has_room_for(&self, wanted: usize) -> bool {
-        self.update(|state| wanted <= (state.released + self.ring_units) * self.unit)
+        wanted <= (self.wait_until(|_| true).released + self.ring_units) * self.unit
     }
 
     /// No kernel will read the input before `position` again.

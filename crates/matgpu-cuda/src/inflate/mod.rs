@@ -4,6 +4,7 @@
 //! `Window` turns those into bytes, as the caller asks for them through a [`Reader`].
 //! `docs/gpu-inflate.md` explains the method.
 
+mod chain;
 mod feeder;
 mod mailbox;
 mod reader;
@@ -16,10 +17,11 @@ use std::thread;
 
 use matgpu_core::Result;
 
+use self::chain::State;
 use self::feeder::Feeder;
 pub use self::reader::Reader;
 use self::records::Sums;
-use self::rounds::{Rounds, State};
+use self::rounds::Rounds;
 use self::scratch::{Scratch, Sizes};
 use self::window::Window;
 use crate::driver::Kernel;
@@ -97,7 +99,7 @@ pub fn inflate(job: &Job, consume: impl FnOnce(&mut Reader) -> Result<()>) -> Re
         unsafe { stream.fetch(&mut sums, scratch.sums) }?;
 
         let verdict = |(index, sums): (usize, &Sums)| {
-            let decoded = &reader.window.rounds.streams[index];
+            let decoded = &reader.window.rounds.chain.streams[index];
             let len = decoded.output.end - decoded.output.start;
             match decoded.state {
                 _ if sums.fault != 0 => Verdict::Damaged,

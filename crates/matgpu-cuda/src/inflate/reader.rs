@@ -36,7 +36,7 @@ impl<'a> Reader<'a> {
 
     pub(super) fn new(window: Window<'a>, stream: &'a Stream) -> Result<Self> {
         let (is_finished, lane) =
-            (vec![false; window.rounds.streams.len()], Lane::take(stream.gpu())?);
+            (vec![false; window.rounds.chain.streams.len()], Lane::take(stream.gpu())?);
         Ok(Self {
             window,
             stream,

@@ -4,8 +4,9 @@ use bytemuck::{Pod, Zeroable};
 
 pub(super) const SEGMENT_BYTES: usize = 12 << 10;
 pub(super) const TILE_BYTES: usize = 8 << 10;
-pub(super) const TILE_SIZE: usize = 24;
+pub(super) const TILE_SIZE: usize = 20;
 pub(super) const BLOCK_CODE_SIZE: usize = 328;
+pub(super) const NO_START: u32 = u32::MAX;
 pub(super) const NOWHERE: u64 = u64::MAX;
 
 pub(super) const FIND_WARPS: usize = 4;
@@ -37,9 +38,9 @@ macro_rules! records {
 }
 
 records! {
-    struct Ring { words: usize, word_mask: usize }
-    struct Segment { base: u64, start: u64, limit: u64, phase: u32, limit_ends_stream: u32 }
-    struct Outcome { end: u64, bytes: u32, stop: u32, phase: u32, next: u32, trailer: u32, unused: u32 }
+    struct Ring { words: usize, word_mask: u32, first_word: u32 }
+    struct Segment { base: u32, start: u32, limit: u32, phase: u32, limit_ends_stream: u32 }
+    struct Outcome { end: u32, bytes: u32, stop: u32, phase: u32, next: u32, trailer: u32 }
     struct Counters { tokens: u32, tiles: u32 }
     struct Round {
         ring: Ring,

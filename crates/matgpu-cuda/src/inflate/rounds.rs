@@ -1,70 +1,47 @@
-//! Decodes the input in rounds: cuts what has arrived into segments, runs a warp on each, and
-//! keeps the chain of segments whose ends meet.
-
-use std::ops::Range;
+//! Decodes the input in rounds, each on whatever has arrived. A round runs on a stream of its own
+//! while the caller and the other kernels are busy with the one before.
 
 use matgpu_core::Result;
 
+use super::chain::{Chain, Cursor};
 use super::feeder::Feeder;
 use super::mailbox::{Mailbox, copy_by_kernel};
 use super::records::{
-    BLOCK_CODE_SIZE, Counters, DECODE_WARPS, FIND_WARPS, NOWHERE, Outcome, Placement, Round,
-    SEGMENT_BYTES, Segment, Slice, phase, stop,
+    BLOCK_CODE_SIZE, Counters, DECODE_WARPS, FIND_WARPS, NO_START, Outcome, Placement, Ring, Round,
+    SEGMENT_BYTES, Segment, Slice,
 };
 use super::scratch::Scratch;
 use crate::{Event, Stream};
-
-/// How far one stream has been decoded.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Decoded {
-    /// Its bytes so far, within the output of all streams end to end.
-    pub output: Range<u64>,
-    pub state: State,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum State {
-    #[default]
-    NotBegun,
-    Unfinished,
-    Finished {
-        trailer: Option<u32>,
-    },
-    Invalid,
-    Serial,
-}
-
-/// Where the next round starts.
-#[derive(Clone, Copy, Debug)]
-struct Cursor {
-    stream: usize,
-    bit: u64,
-    phase: u32,
-}
 
 pub(super) struct Rounds<'a> {
     feeder: &'a Feeder<'a>,
     scratch: &'a Scratch,
     stream: Stream,
     mailbox: Mailbox,
-    /// The stream that expands the rounds, beside the decoding of the next.
+    /// The stream that expands the rounds.
     expander: &'a Stream,
-    /// When the latest even and the latest odd round are expanded.
-    expanded: [Event; 2],
-    count: usize,
-    /// Where in the input the latest round began.
-    latest_begin: usize,
+    decoded: Event,
+    /// When the round before the latest is expanded, so that its buffers and its input are free.
+    expanded: Event,
     leaves_serial_streams: bool,
-    cursor: Cursor,
     /// The compressed bytes for which the tokens and tiles are expected to have room.
     span: usize,
     /// Even the shortest span had no room, so one warp gets it all.
     is_crowded: bool,
-    pub streams: Vec<Decoded>,
-    /// The end of the latest round's output.
-    pub output_end: u64,
+    running: Option<Running>,
+    /// The number of rounds that have ended.
+    count: usize,
+    /// Where in the input the latest of them began.
+    latest_begin: usize,
     /// Its tokens and tiles.
     pub latest: Slice,
+    pub chain: Chain<'a>,
+}
+
+struct Running {
+    from: Cursor,
+    len: usize,
+    segments: Vec<Segment>,
 }
 
 impl<'a> Rounds<'a> {
@@ -80,144 +57,94 @@ impl<'a> Rounds<'a> {
         leaves_serial_streams: bool,
     ) -> Result<Self> {
         let gpu = expander.gpu();
-        let tables = (1 + scratch.sizes.segments)
-            * (size_of::<Placement>() + size_of::<Segment>() + size_of::<Outcome>());
+        // A round that is abandoned sends its segments too.
+        let per_segment = size_of::<Placement>() + 2 * size_of::<Segment>() + size_of::<Outcome>();
         Ok(Self {
             feeder,
             scratch,
             stream: Stream::new(gpu)?,
-            mailbox: Mailbox::new(gpu, tables)?,
+            mailbox: Mailbox::new(gpu, (2 + scratch.sizes.segments) * per_segment)?,
             expander,
-            expanded: [Event::new(gpu)?, Event::new(gpu)?],
-            count: 0,
-            latest_begin: 0,
+            decoded: Event::new(gpu)?,
+            expanded: Event::new(gpu)?,
             leaves_serial_streams,
-            cursor: Cursor { stream: 0, bit: 0, phase: phase::ZLIB_HEADER },
             span: scratch.sizes.span,
             is_crowded: false,
-            streams: vec![Decoded::default(); feeder.starts.len() - 1],
-            output_end: 0,
+            running: None,
+            count: 0,
+            latest_begin: 0,
             latest: Slice::default(),
+            chain: Chain::new(feeder.starts),
         })
     }
 
-    /// Gives up on whatever is left of the streams before `index`.
-    pub(super) fn skip_to(&mut self, index: usize) {
-        if self.cursor.stream < index {
-            self.cursor = Cursor {
-                stream: index,
-                bit: self.feeder.starts[index] as u64 * 8,
-                phase: phase::ZLIB_HEADER,
-            };
-        }
-    }
-
-    /// Runs a round. All that will be expanded of the one before must be queued by now.
+    /// Makes the next round the latest. All that will be expanded of the one before must be queued by now.
     pub(super) fn decode_more(&mut self) -> Result<()> {
-        self.expander.record(&self.expanded[self.count % 2])?;
-        self.count += 1;
-        self.stream.wait(&self.expanded[self.count % 2])?;
-        let (round, slice) = self.scratch.arguments[self.count % 2];
-
-        let begin = (self.cursor.bit / 8) as usize;
-        let end = self.wait_for_input(begin)?;
-        let segments = self.cut(end);
-        let (used, outcomes) = self.run_kernels(round, &segments, end - begin)?;
-        // Stored blocks are expanded from the input, so the round before may still need its own.
-        self.feeder.release(std::mem::replace(&mut self.latest_begin, begin));
-        let capacity = round.capacity;
-        self.latest = Slice { tile_count: used.tiles.min(capacity.tiles), ..slice };
-        let placements = self.chain(&segments, &outcomes)?;
-        // SAFETY: there is room for a placement for every segment.
-        unsafe { self.mailbox.send(&self.stream, slice.placements, &placements) }?;
-        self.expander.wait(&self.stream.mark()?)?;
-
-        let fullness = (f64::from(used.tokens) / f64::from(capacity.tokens))
-            .max(f64::from(used.tiles) / f64::from(capacity.tiles));
-        self.is_crowded = fullness > 1.0 && self.span == Self::SHORTEST_SPAN;
-        let share = if fullness > 1.0 { 0.25 } else { 0.9 / fullness };
-        self.span = (((end - begin) as f64 * share) as usize)
-            .clamp(Self::SHORTEST_SPAN, self.scratch.sizes.span);
+        let running = match self.running.take() {
+            Some(running) if running.from == self.chain.cursor => running,
+            _ => self.start()?,
+        };
+        // Stored blocks are expanded from the input, so the latest round still needs its own.
+        self.expanded.synchronize()?;
+        self.feeder.release(self.latest_begin);
+        self.expander.record(&self.expanded)?;
+        self.end(running)?;
+        if !self.chain.is_at_end() && self.feeder.has_sent(self.next_input().0) {
+            self.running = Some(self.start()?);
+        }
         Ok(())
     }
 
-    /// Gives the end of the input for a round that starts at `begin`.
-    fn wait_for_input(&self, begin: usize) -> Result<usize> {
-        let longest = self.feeder.input_len().min(begin + self.span);
-        let wanted = if longest - begin <= 2 * Self::WORTHWHILE_SPAN {
-            longest
-        } else {
-            begin + Self::WORTHWHILE_SPAN
-        };
-        if !self.feeder.has_room_for(wanted) {
-            self.expander.synchronize()?;
-            self.feeder.release(begin);
-        }
-        Ok(self.feeder.wait_for(wanted, &self.stream)?.min(longest))
-    }
-
-    /// The segments of every stream that has bytes between the cursor and `end`.
-    fn cut(&self, end: usize) -> Vec<Segment> {
-        let starts = self.feeder.starts;
-        let mut segments = Vec::new();
-        for stream in self.cursor.stream..self.streams.len() {
-            let is_first = stream == self.cursor.stream;
-            let (start, phase) = if is_first {
-                (self.cursor.bit, self.cursor.phase)
+    /// The least and the most that the input of the next round should reach.
+    fn next_input(&self) -> (usize, usize) {
+        let begin = self.chain.cursor.bit / 8;
+        let most = self.feeder.input_len().min(begin + self.span);
+        (
+            if most - begin <= 2 * Self::WORTHWHILE_SPAN {
+                most
             } else {
-                (starts[stream] as u64 * 8, phase::ZLIB_HEADER)
-            };
-            let limit = starts[stream + 1].min(end) as u64 * 8;
-            let first = Segment {
-                base: start / 32 * 32,
-                start,
-                limit,
-                phase,
-                limit_ends_stream: (starts[stream + 1] <= end).into(),
-            };
-            let bases = (first.base..limit).step_by(SEGMENT_BYTES * 8).skip(1);
-            if !is_first
-                && (self.is_crowded
-                    || starts[stream] >= end
-                    || segments.len() + 1 + bases.clone().count() > self.scratch.sizes.segments)
-            {
-                break;
-            }
-            segments.push(first);
-            segments.extend(bases.map(|base| Segment {
-                base,
-                start: NOWHERE,
-                phase: phase::BLOCK_HEADER,
-                ..first
-            }));
-        }
-        segments
+                begin + Self::WORTHWHILE_SPAN
+            },
+            most,
+        )
     }
 
-    fn run_kernels(
-        &mut self,
-        round: Round,
-        segments: &[Segment],
-        span: usize,
-    ) -> Result<(Counters, Vec<Outcome>)> {
-        let [find, decode, ..] = self.stream.gpu().inflate_kernels()?;
-        let count = segments.len();
+    fn start(&mut self) -> Result<Running> {
+        let (from, (least, most)) = (self.chain.cursor, self.next_input());
+        if !self.feeder.has_room_for(least) {
+            self.expander.synchronize().and_then(|()| self.stream.synchronize())?;
+            self.feeder.release(from.bit / 8);
+        }
+        let end = self.feeder.wait_for(least, &self.stream)?.min(most);
+        let segments =
+            self.chain.cut(end, if self.is_crowded { 0 } else { self.scratch.sizes.segments });
+        let (len, count) = (end - from.bit / 8, segments.len());
         assert!(count <= self.scratch.sizes.segments);
+
+        let round = self.scratch.arguments[self.count % 2].0;
         // One warp is some eight times slower than a core. It may take an eighth of the round alone.
         let reach = if self.leaves_serial_streams && !self.is_crowded {
-            (span / 8 / SEGMENT_BYTES).max(4)
+            (len / 8 / SEGMENT_BYTES).max(6)
         } else {
             0
         };
-        let patience_bits = (span / 256).max(SEGMENT_BYTES) as u32 * 8;
-        let round =
-            Round { segment_count: count as u32, reach: reach as u32, patience_bits, ..round };
-        // SAFETY: the scratch has room for this many segments, and the kernels keep within the
-        // capacities in `round` whatever the input is.
-        let mut outcomes: Vec<Outcome> = unsafe {
-            self.mailbox.send(&self.stream, round.segments, segments)?;
+        let round = Round {
+            ring: Ring {
+                first_word: from.first_word() as u32 & round.ring.word_mask,
+                ..round.ring
+            },
+            segment_count: count as u32,
+            reach: reach as u32,
+            patience_bits: (len / 256).max(SEGMENT_BYTES) as u32 * 8,
+            ..round
+        };
+        let [find, decode, ..] = self.stream.gpu().inflate_kernels()?;
+        // SAFETY: the scratch has room for this many segments, the round that last used these tokens
+        // has been expanded, and the kernels keep within `round.capacity` whatever the input is.
+        unsafe {
+            self.mailbox.send(&self.stream, round.segments, &segments)?;
             self.mailbox.send(&self.stream, round.used, &[Counters::default()])?;
-            if !self.is_crowded && segments.iter().any(|segment| segment.start == NOWHERE) {
+            if !self.is_crowded && segments.iter().any(|segment| segment.start == NO_START) {
                 find.launch(
                     &self.stream,
                     count.div_ceil(FIND_WARPS),
@@ -225,72 +152,48 @@ impl<'a> Rounds<'a> {
                     &round,
                 )?;
             }
+            self.stream.wait(&self.expanded)?;
             decode.launch(
                 &self.stream,
                 count.div_ceil(DECODE_WARPS),
                 DECODE_WARPS as u32 * 32,
                 &round,
             )?;
-            self.mailbox.fetch(&self.stream, round.used, 1 + count)?
-        };
-        Ok((bytemuck::cast(outcomes.remove(0).end), outcomes))
-    }
-
-    /// Follows each stream from its known start, giving its true segments their places in the output.
-    fn chain(&mut self, segments: &[Segment], outcomes: &[Outcome]) -> Result<Vec<Placement>> {
-        let mut placements =
-            vec![Placement { position: NOWHERE, ..Placement::default() }; segments.len()];
-        for first in (0..segments.len()).filter(|&index| segments[index].start != NOWHERE) {
-            let stream = self.cursor.stream;
-            let decoded = &mut self.streams[stream];
-            if decoded.state == State::NotBegun {
-                decoded.output.start = self.output_end;
-            }
-            let mut index = first;
-            let last = loop {
-                placements[index] = Placement {
-                    position: self.output_end,
-                    stream_position: decoded.output.start,
-                    stream: stream as u64,
-                };
-                self.output_end += u64::from(outcomes[index].bytes);
-                match outcomes[index] {
-                    Outcome { stop: stop::JOINED, next, .. } => index = next as usize,
-                    last => break last,
-                }
-            };
-            decoded.output.end = self.output_end;
-            let is_cut_off = last.stop == stop::STARVED && segments[first].limit_ends_stream != 0;
-            decoded.state = match last.stop {
-                stop::FINISHED => State::Finished { trailer: Some(last.trailer) },
-                _ if is_cut_off && last.phase == phase::TRAILER => {
-                    State::Finished { trailer: None }
-                }
-                stop::STARVED | stop::CROWDED if !is_cut_off => State::Unfinished,
-                stop::SERIAL => State::Serial,
-                _ => State::Invalid,
-            };
-            if decoded.state == State::Unfinished {
-                self.pause(index, last)?;
-                break;
-            }
-            self.skip_to(stream + 1);
         }
-        Ok(placements)
+        Ok(Running { from, len, segments })
     }
 
-    fn pause(&mut self, segment: usize, outcome: Outcome) -> Result<()> {
-        self.cursor = Cursor { bit: outcome.end, phase: outcome.phase, ..self.cursor };
-        let Round { resumed_code, paused_codes, .. } = self.scratch.arguments[0].0;
-        let len = if outcome.phase == phase::SYMBOLS { BLOCK_CODE_SIZE } else { 0 };
-        // SAFETY: the scratch has a code for each segment, and one to resume from.
+    fn end(&mut self, Running { from, len, segments }: Running) -> Result<()> {
+        let (round, slice) = self.scratch.arguments[self.count % 2];
+        // SAFETY: the scratch has the counters in the place of one outcome, and then an outcome for each segment.
+        let outcomes: Vec<Outcome> =
+            unsafe { self.mailbox.fetch(&self.stream, round.used, 1 + segments.len()) }?;
+        let used: Counters = bytemuck::cast_slice(&outcomes)[0];
+        let (placements, paused) = self.chain.follow(&segments, &outcomes[1..]);
+        // SAFETY: the scratch has a placement and a code for each segment, and a code to resume from.
         unsafe {
-            copy_by_kernel(
-                &self.stream,
-                resumed_code,
-                paused_codes + segment * BLOCK_CODE_SIZE,
-                len,
-            )
+            self.mailbox.send(&self.stream, slice.placements, &placements)?;
+            if let Some(segment) = paused {
+                copy_by_kernel(
+                    &self.stream,
+                    round.resumed_code,
+                    round.paused_codes + segment * BLOCK_CODE_SIZE,
+                    BLOCK_CODE_SIZE,
+                )?;
+            }
         }
+        self.stream.record(&self.decoded)?;
+        self.expander.wait(&self.decoded)?;
+        self.latest = Slice { tile_count: used.tiles.min(round.capacity.tiles), ..slice };
+        (self.latest_begin, self.count) = (from.bit / 8, self.count + 1);
+
+        let share = |used: u32, capacity: u32| f64::from(used) / f64::from(capacity);
+        let fullness =
+            share(used.tokens, round.capacity.tokens).max(share(used.tiles, round.capacity.tiles));
+        self.is_crowded = fullness > 1.0 && self.span == Self::SHORTEST_SPAN;
+        let growth = if fullness > 1.0 { 0.25 } else { 0.9 / fullness };
+        self.span =
+            ((len as f64 * growth) as usize).clamp(Self::SHORTEST_SPAN, self.scratch.sizes.span);
+        Ok(())
     }
 }

@@ -35,7 +35,7 @@ impl Sizes {
         // Tile offsets within a segment must fit in 31 bits.
         let tiles =
             ((output / TILE_BYTES).next_power_of_two() + span / 256).min((1 << 31) / TILE_BYTES);
-        let segments = span.div_ceil(SEGMENT_BYTES) + streams.next_power_of_two().min(scale >> 12);
+        let segments = span / SEGMENT_BYTES + 2 + streams.next_power_of_two().min(scale >> 12);
         Self {
             span,
             ring,
@@ -119,7 +119,8 @@ impl Scratch {
             sizes.shared_parts().map(&mut take);
         let (outcomes, paused_codes) =
             (used + size_of::<Outcome>(), resumed_code + BLOCK_CODE_SIZE);
-        let (ring, capacity) = (Ring { words, word_mask: sizes.ring / 4 - 1 }, sizes.capacity);
+        let (ring, capacity) =
+            (Ring { words, word_mask: sizes.ring as u32 / 4 - 1, first_word: 0 }, sizes.capacity);
         let shared = Round {
             ring,
             segments,

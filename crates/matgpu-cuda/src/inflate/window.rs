@@ -2,9 +2,10 @@
 
 use matgpu_core::{Batch, Error, Result};
 
+use super::chain::State;
 use super::mailbox::copy_by_kernel;
 use super::records::{RESOLVE_THREADS, Slice, TILE_WARPS};
-use super::rounds::{Rounds, State};
+use super::rounds::Rounds;
 use super::scratch::Scratch;
 use crate::Stream;
 use crate::place::Placer;
@@ -52,10 +53,10 @@ impl<'a> Window<'a> {
 
     /// Moves on to stream `index`, and gives where it starts.
     pub(super) fn open(&mut self, index: usize) -> Result<u64> {
-        self.rounds.skip_to(index);
-        let decoded = &self.rounds.streams[index];
+        self.rounds.chain.skip_to(index);
+        let decoded = &self.rounds.chain.streams[index];
         let start = if decoded.state == State::NotBegun {
-            self.rounds.output_end
+            self.rounds.chain.output_end
         } else {
             decoded.output.start
         };
@@ -70,7 +71,7 @@ impl<'a> Window<'a> {
     /// It says whether it reached `until`.
     pub(super) fn inflate(&mut self, index: usize, keep: u64, until: u64) -> Result<bool> {
         loop {
-            let decoded = &self.rounds.streams[index];
+            let decoded = &self.rounds.chain.streams[index];
             let is_all_here = self.end >= decoded.output.end;
             match decoded.state {
                 _ if until <= self.end.min(decoded.output.end) => return Ok(true),
@@ -85,7 +86,7 @@ impl<'a> Window<'a> {
                 State::Finished { .. } if is_all_here => return Ok(false),
                 _ => self.flush()?,
             }
-            if self.end == self.rounds.output_end {
+            if self.end == self.rounds.chain.output_end {
                 self.rounds.decode_more()?;
             } else {
                 self.expand_more(keep)?;
@@ -106,7 +107,7 @@ impl<'a> Window<'a> {
     /// Makes as many of the latest round's bytes as fit.
     fn expand_more(&mut self, keep: u64) -> Result<()> {
         let capacity = self.scratch.sizes.window as u64;
-        let waiting = self.rounds.output_end - self.end;
+        let waiting = self.rounds.chain.output_end - self.end;
         if self.base + capacity - self.end < waiting.min(capacity / 4) {
             let base = keep.min(self.end - HISTORY) / 16 * 16;
             let (to, from) = (self.address(self.base), self.address(base));
@@ -115,7 +116,8 @@ impl<'a> Window<'a> {
             unsafe { copy_by_kernel(self.stream, to, from, (self.end - base) as usize) }?;
             (self.base, self.generation) = (base, self.generation + 1);
         }
-        let (begin, end) = (self.end - self.base, capacity.min(self.rounds.output_end - self.base));
+        let (begin, end) =
+            (self.end - self.base, capacity.min(self.rounds.chain.output_end - self.base));
         let slice =
             Slice { base: self.base, begin: begin as u32, end: end as u32, ..self.rounds.latest };
         let [_, _, expand, resolve, sum] = self.stream.gpu().inflate_kernels()?;
