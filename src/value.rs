@@ -119,7 +119,7 @@ pub struct Sparse<A> {
 
 /// A cell array.
 #[derive(Debug)]
-pub struct Cell<A>(pub(crate) Children<A>);
+pub struct Cell<A>(pub(crate) Box<Children<A>>);
 
 impl<A> Cell<A> {
     /// Its MATLAB shape.
@@ -142,7 +142,7 @@ impl<A> Cell<A> {
 #[derive(Debug)]
 pub struct Struct<A> {
     pub(crate) fields: Fields,
-    pub(crate) children: Children<A>,
+    pub(crate) children: Box<Children<A>>,
 }
 
 impl<A> Struct<A> {
@@ -204,13 +204,16 @@ impl<A> Children<A> {
         })
     }
 
-    fn try_map<B, E>(self, convert: &mut impl FnMut(A) -> Result<B, E>) -> Result<Children<B>, E> {
+    fn try_map<B, E>(
+        self,
+        convert: &mut impl FnMut(A) -> Result<B, E>,
+    ) -> Result<Box<Children<B>>, E> {
         let assigned = self
             .assigned
             .into_iter()
             .map(|(index, value)| Ok((index, value.try_map(convert)?)))
             .collect::<Result<_, E>>()?;
         let empty = self.empty.map(|value| value.try_map(convert)).transpose()?.map(Box::new);
-        Ok(Children { shape: self.shape, len: self.len, assigned, empty })
+        Ok(Box::new(Children { shape: self.shape, len: self.len, assigned, empty }))
     }
 }

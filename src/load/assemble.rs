@@ -166,7 +166,7 @@ impl Assembler<'_> {
         &mut self,
         container: Container,
         nodes: Vec<(usize, &Node)>,
-    ) -> Result<Children<A>> {
+    ) -> Result<Box<Children<A>>> {
         let mut assigned = Vec::with_capacity(nodes.len());
         for (index, node) in nodes {
             assigned.push((
@@ -178,7 +178,7 @@ impl Assembler<'_> {
         let empty = (assigned.len() < len)
             .then(|| self.value(&Node::empty(), None).map(Box::new))
             .transpose()?;
-        Ok(Children { shape: container.shape.into(), len, assigned, empty })
+        Ok(Box::new(Children { shape: container.shape.into(), len, assigned, empty }))
     }
 
     /// This request's copy of an array, cut to `len` if it is a vector that may be longer.

@@ -3,9 +3,10 @@
 use matgpu_core::Result;
 use matgpu_cuda::Inflater;
 use matgpu_format::zlib::StreamInput;
-use matgpu_format::{ArrayId, Input, Piece, Stored, Stream};
+use matgpu_format::{ArrayId, Input, Stream};
 
-use super::plan::{Copies, Mover, Planner, Walked, in_stream_order};
+use super::plan::{Mover, Planner, Walked};
+use super::route::{Copies, in_stream_order};
 use super::stage::{CAPACITY, Stage, WIDEST_GAP};
 use super::{Load, Task};
 
@@ -40,18 +41,15 @@ impl Mover for CpuStream<'_> {
     fn take(
         &mut self,
         _id: ArrayId,
-        piece: Piece,
+        offset: usize,
         copies: Copies,
         stage: &mut Stage,
     ) -> Result<()> {
-        let Stored::Plain { offset } = piece.stored else {
-            unreachable!("a stream holds no chunks")
-        };
         // The parts of several copies overlap, so each must be in the inflater's window all at once.
         let longest = if copies.len() == 1 { CAPACITY } else { StreamInput::LONGEST_REQUEST };
         in_stream_order(
             copies,
-            offset as usize,
+            offset,
             |_| (longest, WIDEST_GAP),
             |part| {
                 let offset = part.copy.from as u64;

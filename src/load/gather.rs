@@ -4,7 +4,7 @@ use matgpu_core::{Layout, Result, StridedCopy, Target, threads};
 use matgpu_cuda::{Arena, Lane, RawArray, Space};
 
 use super::budget::Budget;
-use super::plan::Routed;
+use super::route::Routed;
 use super::stage::{CAPACITY, Stage};
 use crate::LoadOptions;
 

@@ -2,18 +2,21 @@
 //!
 //! Each variable that is asked for is a [`Task`]. Walking it allocates its arrays and plans the
 //! copies that fill them (`plan`). A compressed v7 variable is filled during that walk, as its
-//! stream is inflated on the CPU (`cpu_stream`) or the GPU (`on_gpu`). Any other leaves jobs, which
-//! threads then share (`jobs`). At the end the arrays are arranged as values (`assemble`).
+//! stream is inflated on the CPU (`cpu_stream`) or the GPU (`on_gpu`). Any other leaves `reads` and
+//! `chunks`, which threads then share (`jobs`). At the end the arrays are arranged as values (`assemble`).
 
 mod assemble;
 mod budget;
 mod choose;
+mod chunks;
 mod cpu_stream;
 pub(crate) mod gather;
 mod jobs;
 mod monitor;
 mod on_gpu;
 mod plan;
+mod reads;
+mod route;
 mod sparse;
 mod stage;
 

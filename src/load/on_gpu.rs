@@ -8,10 +8,11 @@ use matgpu_cuda::inflate::{self, Checksums, ReadStream, Reader, Verdict};
 use matgpu_cuda::{Gpu, Inflater, Space};
 use matgpu_format::filters::strip_fletcher32;
 use matgpu_format::zlib::Ending;
-use matgpu_format::{ArrayId, Filter, Input, Piece, Source, Stored};
+use matgpu_format::{ArrayId, Filter, Input, Source};
 
-use super::jobs::{Chunk, Queued};
-use super::plan::{Copies, Mover, Planner, Routed, Walked, in_stream_order};
+use super::chunks::{Chunk, Grid};
+use super::plan::{Mover, Planner, Walked};
+use super::route::{Copies, Routed, in_stream_order};
 use super::stage::Stage;
 use super::{Load, Task};
 use crate::Inflate;
@@ -148,68 +149,65 @@ fn damaged() -> Error {
     Error::corrupt("the GPU found the compressed data damaged")
 }
 
-/// Inflates the deflated chunks among `jobs`, and says which jobs are done.
+/// Inflates chunks, each given with the number of its task, and says which are done.
 pub(super) fn inflate_chunks(
     load: &Load,
     gpu: Gpu,
     tasks: &[Task],
-    jobs: &[Queued],
-) -> Result<(Vec<bool>, Refusals)> {
-    let mut refusals = Refusals::default();
-    let mut chunks = Vec::new();
-    for (position, &(task, job)) in jobs.iter().enumerate() {
-        match job.deflated().map(Deflated::of) {
-            Some(Ok(deflated)) => chunks.push((position, &tasks[task], &job.copies, deflated)),
-            Some(Err(error)) => refusals.note(tasks[task].locate(error))?,
-            None => {}
+    all: &[(usize, &Chunk)],
+    refusals: &mut Refusals,
+) -> Result<Vec<bool>> {
+    let mut is_done = vec![false; all.len()];
+    let mut chunks = Vec::with_capacity(all.len());
+    for (position, &(task, chunk)) in all.iter().enumerate() {
+        match Deflated::of(chunk) {
+            Ok(deflated) => chunks.push((position, &tasks[task], deflated)),
+            Err(error) => refusals.note(tasks[task].locate(error))?,
         }
     }
-    let mut is_done = vec![false; jobs.len()];
     let summed: Vec<_> =
         chunks.iter().filter(|(.., deflated)| deflated.len < deflated.chunk.len).collect();
     let check_sum = |index: usize| {
-        let (_, task, _, Deflated { chunk, .. }) = summed[index];
+        let (_, task, Deflated { chunk, .. }) = summed[index];
         let mut stored = vec![0; chunk.len];
-        task.file
-            .catalog()
-            .source()
-            .read_at(chunk.offset, &mut stored)
-            .and_then(|()| strip_fletcher32(&stored).map(drop))
+        task.file.catalog().source().read_at(chunk.offset, &mut stored)?;
+        strip_fletcher32(&stored).map(drop)
     };
     if let Err(error) =
         threads::for_each(load.threads.min(summed.len().div_ceil(16)), summed.len(), check_sum)
     {
-        return refusals.note(error).map(|()| (is_done, refusals));
+        return refusals.note(error).map(|()| is_done);
     }
 
-    let sizes = chunks.iter().map(|(.., deflated)| (deflated.len, deflated.chunk.decoded_len));
+    let sizes = chunks.iter().map(|(.., deflated)| (deflated.len, deflated.chunk.grid.decoded_len));
     let read = |index: usize, offset: usize, buffer: &mut [u8]| {
-        let (_, task, _, deflated) = &chunks[index];
+        let (_, task, deflated) = &chunks[index];
         load.monitor.watch(task.file).read_at(deflated.chunk.offset + offset as u64, buffer)
     };
-    let verdicts = inflate_each(load, gpu, sizes, &read, &mut refusals, |index, reader, stage| {
-        let (_, task, copies, Deflated { chunk, unshuffle, .. }) = &chunks[index];
+    let verdicts = inflate_each(load, gpu, sizes, &read, refusals, |index, reader, stage| {
+        let (_, task, deflated) = &chunks[index];
+        let (chunk, len) = (deflated.chunk, deflated.chunk.grid.decoded_len);
         let mut fill = || {
-            unshuffle.clone().map(|copy| reader.rearrange(copy, chunk.decoded_len)).transpose()?;
-            GpuStream { reader, load }.copy((*copies).clone(), 0, stage)?;
-            reader.finish(chunk.decoded_len)
+            deflated.unshuffle().map(|copy| reader.rearrange(copy, len)).transpose()?;
+            GpuStream { reader, load }.take(chunk.grid.id, 0, chunk.copies(), stage)?;
+            reader.finish(len)
         };
         fill().map_err(|error| task.locate(error))
     })?;
 
-    for ((position, task, _, deflated), verdict) in chunks.iter().zip(verdicts) {
+    for ((position, task, deflated), verdict) in chunks.iter().zip(verdicts) {
+        let len = deflated.chunk.grid.decoded_len as u64;
         match verdict {
             Some(Verdict::Finished(sums))
-                if sums.stored == Some(sums.computed)
-                    && sums.len == deflated.chunk.decoded_len as u64 =>
+                if sums.stored == Some(sums.computed) && sums.len == len =>
             {
-                is_done[*position] = true;
+                is_done[*position] = true
             }
             Some(_) => refusals.note(task.locate(damaged()))?,
             None => {}
         }
     }
-    Ok((is_done, refusals))
+    Ok(is_done)
 }
 
 /// A chunk whose filters are in the order that the GPU can undo.
@@ -217,35 +215,38 @@ struct Deflated<'a> {
     chunk: &'a Chunk,
     /// The length of the zlib stream, without a Fletcher-32 checksum.
     len: usize,
-    unshuffle: Option<StridedCopy>,
+    /// The number of planes that its bytes were shuffled into.
+    planes: usize,
 }
 
 impl<'a> Deflated<'a> {
     fn of(chunk: &'a Chunk) -> Result<Self> {
-        let (len, filters) = match chunk.filters.strip_suffix(&[Filter::Fletcher32]) {
+        let Grid { filters: all, decoded_len, .. } = &*chunk.grid;
+        let (len, filters) = match all.strip_suffix(&[Filter::Fletcher32]) {
             Some(filters) if chunk.len >= 4 => (chunk.len - 4, filters),
-            _ => (chunk.len, &chunk.filters[..]),
+            _ => (chunk.len, &all[..]),
         };
-        let unshuffle = match *filters {
-            [Filter::Deflate] => None,
-            [Filter::Shuffle(size @ 1..), Filter::Deflate]
-                if chunk.decoded_len.is_multiple_of(size as usize) =>
+        match *filters {
+            [Filter::Deflate] => Ok(Self { chunk, len, planes: 1 }),
+            [Filter::Shuffle(size), Filter::Deflate]
+                if decoded_len.is_multiple_of(size as usize) =>
             {
-                let (size, count) = (size as usize, chunk.decoded_len / size as usize);
-                let axes = [
-                    Axis { count: size, from_stride: count, to_stride: 1 },
-                    Axis { count, from_stride: 1, to_stride: size as isize },
-                ];
-                StridedCopy::new(0, 0, Conversion::none(Scalar::U8), axes)
+                Ok(Self { chunk, len, planes: size as usize })
             }
-            _ => {
-                return Err(Error::unsupported(format!(
-                    "the GPU cannot undo the filters {:?}; inflate on the CPU",
-                    chunk.filters
-                )));
-            }
-        };
-        Ok(Self { chunk, len, unshuffle })
+            _ => Err(Error::unsupported(format!(
+                "the GPU cannot undo the filters {all:?}; inflate on the CPU"
+            ))),
+        }
+    }
+
+    fn unshuffle(&self) -> Option<StridedCopy> {
+        let planes = Some(self.planes).filter(|&planes| planes > 1)?;
+        let count = self.chunk.grid.decoded_len / planes;
+        let axes = [
+            Axis { count: planes, from_stride: count, to_stride: 1 },
+            Axis { count, from_stride: 1, to_stride: planes as isize },
+        ];
+        StridedCopy::new(0, 0, Conversion::none(Scalar::U8), axes)
     }
 }
 
@@ -254,8 +255,22 @@ struct GpuStream<'a, 'r> {
     load: &'a Load<'a>,
 }
 
-impl GpuStream<'_, '_> {
-    fn copy(&mut self, copies: Copies, offset: usize, stage: &mut Stage) -> Result<()> {
+impl Input for GpuStream<'_, '_> {
+    fn bytes(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
+        self.reader.bytes(offset as usize, len)
+    }
+}
+
+impl Mover for GpuStream<'_, '_> {
+    const INFLATER: Option<Inflater> = Some(Inflater::Gpu);
+
+    fn take(
+        &mut self,
+        _id: ArrayId,
+        offset: usize,
+        copies: Copies,
+        stage: &mut Stage,
+    ) -> Result<()> {
         let longest_copy = self.reader.longest_copy();
         let cut = |routed: &Routed| {
             if routed.space.writer().is_some() {
@@ -282,28 +297,5 @@ impl GpuStream<'_, '_> {
                 })
             }
         })
-    }
-}
-
-impl Input for GpuStream<'_, '_> {
-    fn bytes(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
-        self.reader.bytes(offset as usize, len)
-    }
-}
-
-impl Mover for GpuStream<'_, '_> {
-    const INFLATER: Option<Inflater> = Some(Inflater::Gpu);
-
-    fn take(
-        &mut self,
-        _id: ArrayId,
-        piece: Piece,
-        copies: Copies,
-        stage: &mut Stage,
-    ) -> Result<()> {
-        let Stored::Plain { offset } = piece.stored else {
-            unreachable!("a stream holds no chunks")
-        };
-        self.copy(copies, offset as usize, stage)
     }
 }

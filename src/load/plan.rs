@@ -1,39 +1,32 @@
 //! The visitor of a load: allocates each wanted array, and plans the copies that fill it.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use matgpu_core::{
     Arrangement, ElementType, Error, ErrorKind, Layout, Result, Scalar, ShapeText, Span, StoredBox,
-    StridedCopy, Target, View,
+    View,
 };
 use matgpu_cuda::{Inflater, RawArray, Space};
-use matgpu_format::{ArrayId, Container, Feed, Filter, Input, Node, Piece, Role, Stored, Visitor};
+use matgpu_format::{ArrayId, Container, Feed, Filters, Input, Node, Piece, Role, Stored, Visitor};
 use smallvec::SmallVec;
 
-use super::jobs::Job;
+use super::chunks::{Chunk, Grid};
+use super::reads::Read;
+use super::route::{Copies, Route};
 use super::stage::Stage;
 use super::{Load, Task};
 use crate::IndexWidth;
 use crate::select::Selector;
 use crate::subscripts::Subscripts;
 
-/// A copy, and the array that it writes to.
-#[derive(Clone, Debug)]
-pub(super) struct Routed {
-    pub copy: StridedCopy,
-    pub target: Target,
-    pub space: Space,
-}
-
-pub(super) type Copies = SmallVec<[Routed; 1]>;
-
-/// Takes the pieces that are stored in the file, or in the stream being walked.
+/// Takes the pieces that lie as they are in the file, or in the stream being walked.
 pub(super) trait Mover {
     /// Who inflates the pieces, if they are in a stream.
     const INFLATER: Option<Inflater>;
 
-    /// The sources of `copies` are offsets within the piece.
-    fn take(&mut self, id: ArrayId, piece: Piece, copies: Copies, stage: &mut Stage) -> Result<()>;
+    /// The sources of `copies` count from `offset`.
+    fn take(&mut self, id: ArrayId, offset: usize, copies: Copies, stage: &mut Stage)
+    -> Result<()>;
 }
 
 /// One request's copy of one array. An array's outputs are consecutive, and its id is the index of the first.
@@ -49,13 +42,14 @@ pub(super) struct Output {
 pub(super) struct Walked {
     pub node: Node,
     pub outputs: Vec<Output>,
-    pub jobs: Vec<Job>,
+    pub reads: Vec<Read>,
+    pub chunks: Vec<Chunk>,
     pub warning: Option<&'static str>,
 }
 
 impl Walked {
     pub(super) fn new(node: Node, outputs: Vec<Output>) -> Self {
-        Self { node, outputs, jobs: Vec::new(), warning: None }
+        Self { node, outputs, reads: Vec::new(), chunks: Vec::new(), warning: None }
     }
 }
 
@@ -63,14 +57,6 @@ pub(super) fn set_inflater(outputs: &mut [Output], id: ArrayId, inflater: Inflat
     let own = outputs[id..].iter_mut().take_while(|output| output.id == id);
     own.filter_map(|output| output.array.as_mut())
         .for_each(|array| array.inflater = Some(inflater));
-}
-
-/// Where the pieces of an array go.
-struct Route {
-    id: ArrayId,
-    view: View,
-    target: Target,
-    space: Space,
 }
 
 /// Copies may still be queued on its outputs, so after a failure they must outlive the stage's next flush.
@@ -82,6 +68,7 @@ pub(super) struct Planner<'a, M> {
     /// For the arrays of the value at hand.
     routes: Vec<Route>,
     pub outputs: Vec<Output>,
+    pub chunks: Vec<Chunk>,
     pub mover: M,
 }
 
@@ -93,7 +80,35 @@ impl<'a, M: Mover> Planner<'a, M> {
         mover: M,
     ) -> Self {
         let selector = Selector::new(task.requests.iter().map(|(_, request)| &request.steps[..]));
-        Self { load, task, selector, stage, routes: Vec::new(), outputs: Vec::new(), mover }
+        Self {
+            load,
+            task,
+            selector,
+            stage,
+            routes: Vec::new(),
+            outputs: Vec::new(),
+            chunks: Vec::new(),
+            mover,
+        }
+    }
+
+    /// The grid of the chunk before, if this one is like it.
+    fn grid(&self, id: ArrayId, piece: &Piece, filters: &Filters) -> Arc<Grid> {
+        let Piece { ref extent, encoding, .. } = *piece;
+        let is_alike = |grid: &&Arc<Grid>| {
+            (grid.id, &grid.extent, grid.encoding, &grid.filters) == (id, extent, encoding, filters)
+        };
+        self.chunks.last().map(|chunk| &chunk.grid).filter(is_alike).cloned().unwrap_or_else(|| {
+            let routes = self.routes.iter().filter(|route| route.id == id).cloned().collect();
+            Arc::new(Grid {
+                id,
+                routes,
+                extent: extent.clone(),
+                encoding,
+                filters: filters.clone(),
+                decoded_len: piece.decoded_len(),
+            })
+        })
     }
 
     fn add_output(
@@ -236,32 +251,33 @@ impl<M: Mover> Visitor for Planner<'_, M> {
     }
 
     fn piece(&mut self, id: ArrayId, piece: Piece) -> Result<()> {
-        let mut stored =
-            StoredBox { origin: &piece.origin, extent: &piece.extent, encoding: piece.encoding };
-        if let Stored::Repeated(_) = piece.stored {
-            stored.encoding.stride = 0;
+        let (Piece { origin, extent, stored, .. }, mut encoding) = (&piece, piece.encoding);
+        if let Stored::Repeated(_) = stored {
+            encoding.stride = 0;
         }
-        let mut copies = Copies::new();
-        for &Route { ref view, target, space, .. } in
-            self.routes.iter().filter(|route| route.id == id)
-        {
-            view.for_each_copy(stored, &mut |copy| copies.push(Routed { copy, target, space }));
-        }
-        match &piece.stored {
-            Stored::Inline(bytes) | Stored::Repeated(bytes) => {
+        let copies = || {
+            Route::copies(
+                self.routes.iter().filter(|route| route.id == id),
+                StoredBox { origin, extent, encoding },
+            )
+        };
+        match *stored {
+            Stored::Plain { offset } => self.mover.take(id, offset as usize, copies(), self.stage),
+            Stored::Inline(ref bytes) | Stored::Repeated(ref bytes) => {
                 // SAFETY: the targets are the caller's buffers or our outputs, which outlive the stage's work.
-                copies
+                copies()
                     .into_iter()
                     .try_for_each(|routed| unsafe { self.stage.copy_from(bytes, routed) })
             }
-            Stored::Filtered { filters, .. } if !copies.is_empty() || self.load.discards => {
-                if filters.contains(&Filter::Deflate) {
-                    set_inflater(&mut self.outputs, id, Inflater::Cpu);
+            Stored::Filtered { offset, len, ref filters } => {
+                let takes_all =
+                    self.routes.iter().any(|route| route.id == id && route.view.is_whole());
+                if takes_all || self.load.discards || !copies().is_empty() {
+                    let grid = self.grid(id, &piece, filters);
+                    self.chunks.push(Chunk { grid, origin: origin.clone(), offset, len });
                 }
-                self.mover.take(id, piece, copies, self.stage)
+                Ok(())
             }
-            _ if copies.is_empty() => Ok(()),
-            _ => self.mover.take(id, piece, copies, self.stage),
         }
     }
 }
@@ -274,29 +290,4 @@ impl<M: Mover + Input> Feed for Planner<'_, M> {
     fn visitor(&mut self) -> &mut dyn Visitor {
         self
     }
-}
-
-/// Cuts copies from a stream, which cannot go back, into parts in the order of their sources.
-/// `cut` gives a copy's longest span and widest gap.
-pub(super) fn in_stream_order(
-    copies: Copies,
-    offset: usize,
-    cut: impl Fn(&Routed) -> (usize, usize),
-    mut take: impl FnMut(Routed) -> Result<()>,
-) -> Result<()> {
-    let is_alone = copies.len() == 1;
-    let mut parts = Vec::new();
-    for routed in copies {
-        let (longest, widest_gap) = cut(&routed);
-        let Routed { copy, target, space } = routed;
-        copy.shifted(offset).for_each_read(longest, widest_gap, &mut |copy| {
-            if is_alone {
-                return take(Routed { copy, target, space });
-            }
-            parts.push(Routed { copy, target, space });
-            Ok(())
-        })?;
-    }
-    parts.sort_by_key(|part| part.copy.from);
-    parts.into_iter().try_for_each(take)
 }

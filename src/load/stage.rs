@@ -6,7 +6,7 @@ use matgpu_core::{Batch, Result, StridedCopy};
 use matgpu_cuda::{Lane, Space};
 use matgpu_format::Source;
 
-use super::plan::Routed;
+use super::route::Routed;
 
 /// The most that is staged at once.
 pub(super) const CAPACITY: usize = Lane::CAPACITY;

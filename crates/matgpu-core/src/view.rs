@@ -38,8 +38,9 @@ impl Span {
 
     /// Which of its indices, counted from the lowest, lie in `range`.
     fn within(&self, range: Range<usize>) -> Range<usize> {
-        let before =
-            |index: usize| index.saturating_sub(self.start).div_ceil(self.step).min(self.count);
+        let steps =
+            |distance: usize| if self.step == 1 { distance } else { distance.div_ceil(self.step) };
+        let before = |index: usize| steps(index.saturating_sub(self.start)).min(self.count);
         before(range.start)..before(range.end)
     }
 
@@ -59,11 +60,26 @@ pub struct StoredBox<'a> {
     pub encoding: Encoding,
 }
 
+impl StoredBox<'_> {
+    fn ranges_and_strides(&self) -> impl Iterator<Item = (Range<usize>, usize)> {
+        self.origin.iter().zip(self.extent).scan(
+            self.encoding.stride,
+            |stride, (&start, &extent)| {
+                Some((
+                    start..start + extent,
+                    std::mem::replace(stride, stride.saturating_mul(extent)),
+                ))
+            },
+        )
+    }
+}
+
 /// The wanted elements of an array, and where in a destination they go.
 ///
 /// As in MATLAB, the last span runs through all the remaining dimensions as if they were one.
 #[derive(Clone, Debug)]
 pub struct View {
+    /// The array's, or zeros if nothing is wanted.
     shape: Dims,
     class: Scalar,
     to: Scalar,
@@ -95,6 +111,11 @@ impl View {
         }
     }
 
+    /// Whether every element is wanted.
+    pub fn is_whole(&self) -> bool {
+        self.spans.iter().map(|(span, _)| span.count).eq(self.shape.iter().copied())
+    }
+
     /// For each dimension of the array, a range that holds every wanted index.
     pub fn bounds(&self) -> Vec<Range<usize>> {
         let mut bounds: Vec<_> = self.spans.iter().map(|(span, _)| span.bounds()).collect();
@@ -117,6 +138,12 @@ impl View {
 
     /// Gives the copies that move the wanted elements of `stored` to their places.
     pub fn for_each_copy(&self, stored: StoredBox, take: &mut impl FnMut(StridedCopy)) {
+        if self.shape.contains(&0) {
+            return;
+        }
+        if self.spans.len() == self.shape.len() {
+            return self.copy_box(0, stored.ranges_and_strides(), stored.encoding, take);
+        }
         let last = self.spans.len() - 1;
         let present = |axis: usize| {
             stored.extent[axis].min(self.shape[axis].saturating_sub(stored.origin[axis]))
@@ -151,23 +178,23 @@ impl View {
                 (0..last).map(|axis| stored.origin[axis]..stored.origin[axis] + present(axis));
             self.copy_box(
                 from,
-                ranges.chain(Some(merged..merged + run)).zip(&strides),
+                ranges.chain(Some(merged..merged + run)).zip(strides.iter().copied()),
                 stored.encoding,
                 take,
             );
         }
     }
 
-    fn copy_box<'a>(
+    fn copy_box(
         &self,
         mut from: usize,
-        ranges: impl Iterator<Item = (Range<usize>, &'a usize)>,
+        ranges: impl Iterator<Item = (Range<usize>, usize)>,
         encoding: Encoding,
         take: &mut impl FnMut(StridedCopy),
     ) {
         let mut to = 0;
         let mut axes = SmallVec::<[Axis; 5]>::new();
-        for ((range, &from_stride), &(span, to_stride)) in ranges.zip(&self.spans) {
+        for ((range, from_stride), &(span, to_stride)) in ranges.zip(&self.spans) {
             let hits = span.within(range.clone());
             if hits.is_empty() {
                 return;

@@ -150,7 +150,7 @@ impl DeviceArray {
         Ok(Self(RawArray {
             block: self.0.block.clone(),
             address: self.0.address + offset,
-            layout,
+            layout: Box::new(layout),
             inflater: self.0.inflater,
         }))
     }

@@ -36,7 +36,8 @@ impl fmt::Display for Inflater {
 pub struct RawArray {
     block: Arc<Block>,
     address: usize,
-    layout: Layout,
+    // Boxed, because a load moves each of up to millions of arrays several times.
+    layout: Box<Layout>,
     /// Who inflated its data, if that was compressed.
     pub inflater: Option<Inflater>,
 }
@@ -44,7 +45,7 @@ pub struct RawArray {
 impl RawArray {
     pub(crate) fn new(block: Arc<Block>, offset: usize, layout: Layout) -> Self {
         assert!(offset + layout.size_bytes() <= block.len());
-        Self { address: block.address() + offset, block, layout, inflater: None }
+        Self { address: block.address() + offset, block, layout: Box::new(layout), inflater: None }
     }
 
     /// Its memory.
@@ -57,17 +58,10 @@ impl RawArray {
         &self.layout
     }
 
-    /// Shortens a column vector to its first `len` elements.
+    /// Shortens a contiguous column vector to its first `len` elements.
     pub fn truncate(&mut self, len: usize) -> Result<()> {
-        let shorter = Layout::new(
-            self.layout.element(),
-            &[len, 1],
-            self.layout.arrangement(),
-            Default::default(),
-        )?;
-        let (_, part) = self.layout.sub_box(&[0..len, 0..1])?;
-        self.layout =
-            if shorter.imaginary_offset() == part.imaginary_offset() { shorter } else { part };
+        assert!(len * self.layout.element().size() <= self.layout.size_bytes());
+        *self.layout = Layout::tight(self.layout.element(), &[len, 1])?;
         Ok(())
     }
 
