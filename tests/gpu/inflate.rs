@@ -1,9 +1,9 @@
 //! The GPU's inflater against zlib-rs, which must agree on every result and every refusal.
 
 use fastrand::Rng;
-use matgpu::{DeviceArray, Packing, Scalar};
+use matgpu::{DeviceArray, Error, Packing, Result, Scalar};
 use matgpu_core::StridedCopy;
-use matgpu_cuda::inflate::{Job, Verdict, inflate};
+use matgpu_cuda::inflate::{Job, ReadStream, Verdict, inflate};
 use zlib_rs::{DeflateConfig, InflateConfig, ReturnCode, Strategy};
 
 use crate::{gpu, streams};
@@ -156,4 +156,29 @@ fn a_stream_of_fixed_blocks_is_left_to_the_cpu_only_on_request() {
     let found = by_gpu(&cases, &[data.len(); 2], ROOMY, true);
     assert!(found[0].is_none() && found[1].as_ref() == Some(&data));
     assert_eq!(assert_agreement(&cases[..1], 0), 0);
+}
+
+/// Inflates one long stream for a consumer that ignores its failure.
+fn inflate_from(read: &ReadStream) -> Result<Vec<Verdict>> {
+    let job = Job {
+        gpu: gpu(),
+        lens: &[20 << 20],
+        read,
+        expected_output: 20 << 20,
+        scratch_limit: 0,
+        threads: 4,
+        leaves_serial_streams: false,
+    };
+    inflate(&job, |reader| {
+        reader.open(0)?;
+        assert!(reader.finish(20 << 20).is_err());
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_failure_that_is_not_the_streams_own_fails_the_whole_job() {
+    let error = inflate_from(&|_, _, _| Err(Error::invalid("unreadable"))).unwrap_err();
+    assert_eq!(error.message(), "unreadable");
 }

@@ -26,6 +26,9 @@ pub(super) struct Window<'a> {
     placer: Placer,
     /// Changes whenever an address comes to hold other bytes.
     pub generation: usize,
+    /// Why work could not be queued. That may have lost the copies of earlier streams, whose
+    /// checksums would still pass, so all later work fails too.
+    failure: Option<Error>,
 }
 
 impl<'a> Window<'a> {
@@ -39,6 +42,7 @@ impl<'a> Window<'a> {
             batches: Default::default(),
             placer: Placer::default(),
             generation: 0,
+            failure: None,
         }
     }
 
@@ -87,15 +91,26 @@ impl<'a> Window<'a> {
                 _ => self.flush()?,
             }
             if self.end == self.rounds.chain.output_end {
-                self.rounds.decode_more()?;
+                self.queue(|window| window.rounds.decode_more())?;
             } else {
-                self.expand_more(keep)?;
+                self.queue(|window| window.expand_more(keep))?;
             }
         }
     }
 
     /// Launches the waiting copies.
     pub(super) fn flush(&mut self) -> Result<()> {
+        self.queue(Self::launch_batches)
+    }
+
+    fn queue(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        match &self.failure {
+            Some(error) => Err(error.clone()),
+            None => work(self).inspect_err(|error| self.failure = Some(error.clone())),
+        }
+    }
+
+    fn launch_batches(&mut self) -> Result<()> {
         for batch in self.batches.iter_mut().filter(|batch| !batch.is_empty()) {
             // SAFETY: each source was in the window when it was queued, and nothing has moved since.
             // Whoever queued a copy vouched for its target.
