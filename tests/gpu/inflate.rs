@@ -182,3 +182,10 @@ fn a_failure_that_is_not_the_streams_own_fails_the_whole_job() {
     let error = inflate_from(&|_, _, _| Err(Error::invalid("unreadable"))).unwrap_err();
     assert_eq!(error.message(), "unreadable");
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_panic_while_reading_reaches_the_caller() {
+    let read = |_, offset, _: &mut [u8]| if offset == 0 { panic!("unreadable") } else { Ok(()) };
+    assert!(std::panic::catch_unwind(|| inflate_from(&read)).is_err());
+}

@@ -1,6 +1,7 @@
 //! Threads that read the compressed bytes and keep the ring on the device filled.
 
 use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use matgpu_core::{Error, Result, threads};
@@ -60,7 +61,7 @@ impl<'a> Feeder<'a> {
     /// Feeds the whole input, unless it is stopped first.
     pub(super) fn run(&self) {
         // The thread that drives the kernels is busy too.
-        let threads = (self.job.threads - 1).clamp(1, Lane::MOST);
+        let threads = self.job.threads.saturating_sub(1).clamp(1, Lane::MOST);
         let feed = |queue: &threads::Queue| {
             let mut lane = Lane::take(self.job.gpu)?;
             for unit in queue {
@@ -75,14 +76,18 @@ impl<'a> Feeder<'a> {
             threads,
             self.input_len().div_ceil(self.unit),
             || (),
-            |queue| {
-                feed(queue).inspect_err(|error| {
-                    self.update(|state| {
-                        (state.stopped, state.failure) = (true, Some(error.clone()))
-                    })
-                })
+            |queue| match catch_unwind(AssertUnwindSafe(|| feed(queue))) {
+                Ok(fed) => fed.inspect_err(|error| self.fail(error.clone())),
+                Err(panic) => {
+                    self.fail(Error::invalid("reading the compressed data panicked"));
+                    resume_unwind(panic)
+                }
             },
         );
+    }
+
+    fn fail(&self, error: Error) {
+        self.update(|state| (state.stopped, state.failure) = (true, Some(error)));
     }
 
     /// Says whether to carry on.
