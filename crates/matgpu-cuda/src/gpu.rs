@@ -18,10 +18,34 @@ pub struct Gpu(&'static Shared);
 struct Shared {
     context: Arc<CudaContext>,
     properties: Properties,
-    stream: OnceLock<Result<Stream>>,
-    place_kernels: OnceLock<Result<[Kernel; 2]>>,
-    inflate_kernels: OnceLock<Result<[Kernel; 5]>>,
+    stream: Lazy<Stream>,
+    place_kernels: Lazy<[Kernel; 2]>,
+    inflate_kernels: Lazy<[Kernel; 5]>,
     idle_lanes: Mutex<Vec<Lane>>,
+}
+
+/// Made on first use. A failure is not kept, as the device may only have been full.
+struct Lazy<T> {
+    value: OnceLock<T>,
+    making: Mutex<()>,
+}
+
+impl<T> Lazy<T> {
+    fn new() -> Self {
+        Self { value: OnceLock::new(), making: Mutex::new(()) }
+    }
+
+    fn get(&self, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+        if let Some(value) = self.value.get() {
+            return Ok(value);
+        }
+        driver::check_not_forked()?;
+        let _making = self.making.lock().unwrap_or_else(PoisonError::into_inner);
+        match self.value.get() {
+            Some(value) => Ok(value),
+            None => make().map(|value| self.value.get_or_init(|| value)),
+        }
+    }
 }
 
 /// What matgpu needs to know about a device.
@@ -75,14 +99,13 @@ impl Gpu {
             );
             return Err(Error::new(ErrorKind::NoDevice, message));
         }
-        let (stream, place_kernels, inflate_kernels, idle_lanes) = Default::default();
         let gpu = Self(Box::leak(Box::new(Shared {
             context,
             properties,
-            stream,
-            place_kernels,
-            inflate_kernels,
-            idle_lanes,
+            stream: Lazy::new(),
+            place_kernels: Lazy::new(),
+            inflate_kernels: Lazy::new(),
+            idle_lanes: Mutex::default(),
         })));
         opened.push(gpu);
         Ok(gpu)
@@ -162,7 +185,7 @@ impl Gpu {
     /// The stream that matgpu uses when the caller names none.
     pub fn stream(self) -> Result<&'static Stream> {
         driver::check_not_forked()?;
-        self.0.stream.get_or_init(|| Stream::new(self)).as_ref().map_err(Error::clone)
+        self.0.stream.get(|| Stream::new(self))
     }
 
     /// Loads matgpu's kernels now instead of on first use. The driver compiles them once for
@@ -172,11 +195,11 @@ impl Gpu {
     }
 
     pub(crate) fn place_kernels(self) -> Result<[Kernel; 2]> {
-        self.0.place_kernels.get_or_init(|| place::load_kernels(self)).clone()
+        self.0.place_kernels.get(|| place::load_kernels(self)).copied()
     }
 
     pub(crate) fn inflate_kernels(self) -> Result<[Kernel; 5]> {
-        self.0.inflate_kernels.get_or_init(|| inflate::load_kernels(self)).clone()
+        self.0.inflate_kernels.get(|| inflate::load_kernels(self)).copied()
     }
 
     pub(crate) fn with_idle_lanes<T>(self, act: impl FnOnce(&mut Vec<Lane>) -> T) -> T {
@@ -279,5 +302,17 @@ impl Properties {
                 Attribute::CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM,
             )? != 0,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_is_tried_again_and_a_success_is_kept() {
+        let lazy = Lazy::new();
+        assert!(lazy.get(|| Err(Error::invalid("full"))).is_err());
+        assert_eq!([1, 2].map(|value| *lazy.get(|| Ok(value)).unwrap()), [1, 1]);
     }
 }
