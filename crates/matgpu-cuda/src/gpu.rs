@@ -178,8 +178,7 @@ impl Gpu {
 
     /// Blocks until all work queued on the device, by anyone in this process, is done.
     pub fn synchronize(self) -> Result<()> {
-        let _context = self.enter()?;
-        result::ctx::synchronize().checked("finish the queued work")
+        self.enter()?.synchronize()
     }
 
     /// The stream that matgpu uses when the caller names none.
@@ -210,17 +209,25 @@ impl Gpu {
         OPENED.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// The devices on which anyone in this process may have work queued.
-    pub(crate) fn active() -> Result<Vec<Self>> {
-        let is_active = |&ordinal: &usize| {
+    /// Synchronises the devices with these ordinals on which anyone in this process may have work
+    /// queued. It opens none, which would fail for one that is full or too old for matgpu.
+    pub(crate) fn synchronize_active(is_wanted: impl Fn(usize) -> bool) -> Result<()> {
+        for ordinal in (0..Self::count()?).filter(|&ordinal| is_wanted(ordinal)) {
+            let device = result::device::get(ordinal as i32).checked("find a device")?;
             let (mut flags, mut active) = (0, 0);
-            // SAFETY: the driver has started, and writes two integers.
-            unsafe { sys::cuDevicePrimaryCtxGetState(ordinal as i32, &mut flags, &mut active) }
-                .result()
-                .is_ok()
-                && active != 0
-        };
-        (0..Self::count()?).filter(is_active).map(Self::open).collect()
+            // SAFETY: the driver gave the device, and its context is retained while it is current.
+            unsafe {
+                let asked = sys::cuDevicePrimaryCtxGetState(device, &mut flags, &mut active);
+                if asked.result().is_err() || active == 0 {
+                    continue;
+                }
+                let context = result::primary_ctx::retain(device).checked("open the device")?;
+                let finished = Entered::new(context).and_then(|entered| entered.synchronize());
+                let _ = result::primary_ctx::release(device);
+                finished?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn attribute(self, name: Attribute) -> Result<usize> {
@@ -231,9 +238,7 @@ impl Gpu {
     pub(crate) fn enter(self) -> Result<Entered> {
         driver::check_not_forked()?;
         // SAFETY: the context is never released.
-        unsafe { sys::cuCtxPushCurrent_v2(self.0.context.cu_ctx()) }
-            .checked("enter the device's context")?;
-        Ok(Entered(PhantomData))
+        unsafe { Entered::new(self.0.context.cu_ctx()) }
     }
 }
 
@@ -254,9 +259,24 @@ impl fmt::Debug for Gpu {
 /// Belongs to the thread that made it.
 pub(crate) struct Entered(PhantomData<*const ()>);
 
+impl Entered {
+    /// # Safety
+    ///
+    /// `context` must outlive the result.
+    unsafe fn new(context: sys::CUcontext) -> Result<Self> {
+        // SAFETY: the caller vouches for the context.
+        unsafe { sys::cuCtxPushCurrent_v2(context) }.checked("enter the device's context")?;
+        Ok(Self(PhantomData))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        result::ctx::synchronize().checked("finish the queued work")
+    }
+}
+
 impl Drop for Entered {
     fn drop(&mut self) {
-        // SAFETY: `Gpu::enter` pushed a context on this thread.
+        // SAFETY: `new` pushed a context on this thread.
         let _ = unsafe { sys::cuCtxPopCurrent_v2(&mut ptr::null_mut()) };
     }
 }

@@ -228,11 +228,10 @@ fn settle(empty_cache: bool) -> Result<()> {
         Retired::Memory(allocation) => allocation.home(),
         Retired::Object(gpu, _) => Some(*gpu),
     };
-    let may_be_busy =
-        |gpu: &Gpu| retired.iter().any(|retired| home(retired).is_none_or(|home| home == *gpu));
-    if let Err(error) = Gpu::active()
-        .and_then(|active| active.into_iter().filter(may_be_busy).try_for_each(Gpu::synchronize))
-    {
+    let may_be_busy = |ordinal| {
+        retired.iter().any(|retired| home(retired).is_none_or(|home| home.ordinal() == ordinal))
+    };
+    if let Err(error) = Gpu::synchronize_active(may_be_busy) {
         // Work may still be running, so leaking is the safe way out.
         mem::forget(retired);
         return Err(error);
