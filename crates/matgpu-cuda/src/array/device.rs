@@ -48,12 +48,6 @@ impl DeviceArray {
     /// That memory must stay allocated while the array lives and until the work queued on it is done.
     pub unsafe fn from_raw_parts(address: u64, size_bytes: usize, layout: Layout) -> Result<Self> {
         let gpu = if layout.is_empty() { Gpu::current() } else { Gpu::holding(address) }?;
-        if !(address as usize).is_multiple_of(layout.element().scalar.size()) {
-            return Err(Error::invalid(format!(
-                "{address:#x} is not aligned for {}",
-                layout.element()
-            )));
-        }
         Self::over(Block::foreign(gpu, address as usize, size_bytes, None), layout, "the buffer")
     }
 
@@ -79,6 +73,13 @@ impl DeviceArray {
 
     fn over(block: Block, layout: Layout, what: &str) -> Result<Self> {
         const CONSTANT_MEMORY: usize = 64 << 10;
+        let address = block.address();
+        if !address.is_multiple_of(layout.element().scalar.size()) {
+            return Err(Error::invalid(format!(
+                "{address:#x} is not aligned for {}",
+                layout.element()
+            )));
+        }
         let (needed, present) = (layout.size_bytes(), block.len());
         if needed > present {
             let (shape, element, size) =
