@@ -1,6 +1,6 @@
 //! The visitor of a load: allocates each wanted array, and plans the copies that fill it.
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use matgpu_core::{
     Arrangement, ElementType, Error, ErrorKind, Layout, Result, Scalar, ShapeText, Span, StoredBox,
@@ -67,6 +67,8 @@ pub(super) struct Planner<'a, M> {
     stage: &'a mut Stage,
     /// For the arrays of the value at hand.
     routes: Vec<Route>,
+    /// The requests whose buffers have an array.
+    fitted: BTreeSet<usize>,
     pub outputs: Vec<Output>,
     pub chunks: Vec<Chunk>,
     pub mover: M,
@@ -86,6 +88,7 @@ impl<'a, M: Mover> Planner<'a, M> {
             selector,
             stage,
             routes: Vec::new(),
+            fitted: BTreeSet::new(),
             outputs: Vec::new(),
             chunks: Vec::new(),
             mover,
@@ -143,6 +146,8 @@ impl<'a, M: Mover> Planner<'a, M> {
         };
         let space = arena.space();
         let (array, fitted, target) = match request.buffer.as_deref() {
+            // A container's arrays would all be written there, by several threads at once.
+            Some(_) if !self.fitted.insert(number) => return Err(not_dense()),
             Some((target, layout)) => {
                 (None, Some(fit_buffer(layout, role, element, wanted_shape)?), *target)
             }
@@ -194,7 +199,7 @@ pub(super) fn fit_buffer(
     shape: &[usize],
 ) -> Result<Layout> {
     if role != Role::Dense {
-        return Err(Error::invalid("only a numeric or logical array can be loaded into a buffer"));
+        return Err(not_dense());
     }
     buffer.with_singletons_of(shape).filter(|_| buffer.element() == element).ok_or_else(|| {
         let (shape, own_shape, own_element) =
@@ -208,6 +213,10 @@ pub(super) fn fit_buffer(
             "it is {shape} {element}, but the buffer is for {own_shape} {own_element}{remedy}"
         ))
     })
+}
+
+fn not_dense() -> Error {
+    Error::invalid("only a numeric or logical array can be loaded into a buffer")
 }
 
 impl<M: Mover> Visitor for Planner<'_, M> {

@@ -234,3 +234,15 @@ fn a_buffer_of_the_wrong_size_shape_or_type_is_refused_untouched() {
         assert_eq!(memory, [9; 12]);
     }
 }
+
+#[test]
+fn the_arrays_of_a_cell_do_not_share_one_buffer() {
+    for w in Writer::ALL {
+        let children = [1.0, 2.0].map(|value| w.doubles("", &[1, 1], &[value]));
+        let file = MatFile::from_bytes(w.file(&[w.cell("c", &[1, 2], &children)])).unwrap();
+        let mut memory = [0.0];
+        let buffer = Buffer::from_slice(&mut memory, &[1, 1]).unwrap();
+        assert_says(file.load_into("c", buffer, &LoadOptions::new()).unwrap_err(), &["numeric"]);
+        assert_ne!(memory, [2.0]);
+    }
+}
