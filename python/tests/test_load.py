@@ -165,3 +165,16 @@ def test_errors_are_ordinary_exceptions(arguments, error, message):
     with pytest.raises(error, match=message) as caught:
         matgpu.load(**{"path": EXAMPLE, "device": "cpu"} | arguments)
     assert type(pickle.loads(pickle.dumps(caught.value))) is error
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_long_stream_of_cells_is_right_or_refused(save, threads):
+    rng, cells = np.random.default_rng(0), np.empty((1, 300), object)
+    cells[0] = [rng.standard_normal((rows, 31)) for rows in range(1, 301)]
+    data = bytearray(save(c=cells).read_bytes())
+    loaded = matgpu.load(data, ["c", "c{300}(2,:)"], device="cpu", threads=threads)
+    assert_array_equal(np.concatenate(loaded["c"][0]), np.concatenate(cells[0]))
+    assert_array_equal(loaded["c{300}(2,:)"], cells[0, -1][1:2])
+    data[len(data) // 2] ^= 1
+    with pytest.raises(matgpu.MatError):
+        matgpu.load(data, device="cpu", threads=threads)
