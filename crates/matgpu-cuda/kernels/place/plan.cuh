@@ -27,7 +27,7 @@ struct Copy {
     // same step of each later such run, of which the last starts at `spread_last`.
     u32 spread_count, spread_last;
     Scalar from_type, via_type, to_type;
-    u16 swap, source_aligned;
+    u8 swap, source_aligned, is_narrow, unused;
     Offsets spread_stride;
     Axis axes[MOST_AXES];  // In a list, only `rank` of them are there.
 };
@@ -76,16 +76,18 @@ __device__ inline Offsets locate(const Copy& copy, u32 first, u32 end, u32 index
     return at;
 }
 
+using Addresses = u64[IN_FLIGHT];
+
 // The type is chosen outside these loops, so that all of a thread's accesses are in flight at once.
-template <class T> __device__ inline void load_as(const u64 (&addresses)[IN_FLIGHT], u64 (&values)[IN_FLIGHT]) {
+template <class T, class Value> __device__ inline void load_as(const Addresses& addresses, Value (&values)[IN_FLIGHT]) {
     each(addresses, values, [](u64 address) { return __ldg((const T*)address); });
 }
 
-template <class T> __device__ inline void store_as(const u64 (&addresses)[IN_FLIGHT], const u64 (&values)[IN_FLIGHT]) {
+template <class T, class Value> __device__ inline void store_as(const Addresses& addresses, const Value (&values)[IN_FLIGHT]) {
     for (u32 k = 0; k < IN_FLIGHT; k++) __stwb((T*)addresses[k], T(values[k]));
 }
 
-__device__ inline void load_converted(const Copy& copy, const u64 (&addresses)[IN_FLIGHT], u64 (&values)[IN_FLIGHT]) {
+__device__ inline void load_converted(const Copy& copy, const Addresses& addresses, u64 (&values)[IN_FLIGHT]) {
     Scalar type = copy.from_type;
     const u32 size = size_of(type);
     if (!copy.source_aligned) {
@@ -106,7 +108,7 @@ __device__ inline void load_converted(const Copy& copy, const u64 (&addresses)[I
     }
 }
 
-__device__ inline void store(const Copy& copy, const u64 (&addresses)[IN_FLIGHT], const u64 (&values)[IN_FLIGHT]) {
+__device__ inline void store(const Copy& copy, const Addresses& addresses, const u64 (&values)[IN_FLIGHT]) {
     const u32 size = size_of(copy.to_type);
     if (size == 8) store_as<u64>(addresses, values);
     else if (size == 4) store_as<u32>(addresses, values);

@@ -10,7 +10,7 @@ pub(super) const MOST_AXES: usize = 8;
 pub(super) const MOST_ITEMS: usize = 1 << 30;
 const IN_FLIGHT: usize = 8;
 const DIRECT_BLOCK_STEPS: usize = 8 * THREADS;
-const TILE_ITEMS: usize = IN_FLIGHT * THREADS;
+const NARROW_GROUPS: usize = 4;
 
 /// One side of a tile is at least this long where the shape allows, so that a warp's accesses coalesce.
 const TILE_SIDE: usize = 32;
@@ -41,8 +41,10 @@ pub(super) struct DeviceCopy {
     spread_count: u32,
     spread_last: u32,
     types: [u32; 3],
-    swap: u16,
-    source_aligned: u16,
+    swap: u8,
+    source_aligned: u8,
+    is_narrow: u8,
+    unused: u8,
     spread_strides: [i64; 2],
     axes: [DeviceAxis; MOST_AXES],
 }
@@ -92,10 +94,18 @@ impl DeviceCopy {
             plan.warps_together = short.count as u32;
         }
         let (x_count, y_count) = (count(&axes[..x_rank]), count(&axes[x_rank..]));
+        let fills_large_tiles =
+            x_count.min(if x_rank < axes.len() { y_count } else { x_count / THREADS }) >= TILE_SIDE;
+        plan.is_narrow = (copy.conversion.is_none()
+            && from.size() <= 2
+            && plan.source_aligned != 0
+            && fills_large_tiles)
+            .into();
+        let items = plan.tile_items();
         let tile_width = x_count
             .next_power_of_two()
-            .min((TILE_ITEMS / y_count.next_power_of_two()).max(TILE_SIDE));
-        plan.tile_width_log2 = tile_width.clamp(IN_FLIGHT, THREADS).ilog2();
+            .min((items / y_count.next_power_of_two()).max(items / 2 / TILE_SIDE).min(THREADS));
+        plan.tile_width_log2 = tile_width.max(items / THREADS).ilog2();
         [plan.x_count, plan.y_count, plan.x_rank, plan.rank] =
             [x_count, y_count, x_rank, axes.len()].map(|n| n as u32);
         for (slot, axis) in plan.axes.iter_mut().zip(&axes) {
@@ -121,6 +131,10 @@ impl DeviceCopy {
         axes.len()
     }
 
+    fn tile_items(&self) -> usize {
+        IN_FLIGHT * THREADS * if self.is_narrow != 0 { NARROW_GROUPS } else { 1 }
+    }
+
     pub(super) fn is_tiled(&self) -> bool {
         self.x_rank < self.rank
     }
@@ -129,7 +143,7 @@ impl DeviceCopy {
         let (x_count, y_count, log2) =
             (self.x_count as usize, self.y_count as usize, self.tile_width_log2);
         match self.is_tiled() {
-            true => x_count.div_ceil(1 << log2) * y_count.div_ceil(TILE_ITEMS >> log2),
+            true => x_count.div_ceil(1 << log2) * y_count.div_ceil(self.tile_items() >> log2),
             false => (x_count + 32 * self.warps_together as usize).div_ceil(DIRECT_BLOCK_STEPS),
         }
     }
