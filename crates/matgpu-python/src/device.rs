@@ -239,7 +239,7 @@ impl DeviceArray {
 
     #[getter]
     fn __cuda_array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let Foreign { element, shape, strides, address } = self.foreign();
+        let Foreign { element, shape, strides, .. } = self.foreign();
         let interface = PyDict::new(py);
         match element.scalar {
             // The protocol has no name for it, and this is PyTorch's stand-in.
@@ -248,7 +248,8 @@ impl DeviceArray {
         }
         interface.set_item("shape", PyTuple::new(py, shape)?)?;
         interface.set_item("strides", PyTuple::new(py, strides)?)?;
-        interface.set_item("data", (address, false))?;
+        // CuPy refuses the null pointer that the protocol suggests for an empty array.
+        interface.set_item("data", (self.array.address(), false))?;
         interface.set_item("stream", py.None())?;
         interface.set_item("version", 3)?;
         Ok(interface)
