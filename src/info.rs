@@ -70,12 +70,15 @@ pub(crate) fn describe(catalog: &Catalog, path: &str, depth: usize) -> Result<In
         let mut lister = Lister {
             selector: Selector::new([&steps[..]].into_iter()),
             depth,
-            looks_at_pieces: catalog.version() == Version::V73,
+            looks_at_pieces: catalog.version() != Version::V4,
             in_stream: entry.stream().is_some(),
             arrays: Vec::new(),
         };
         let is_outside = head.container().is_none() || depth == 0 && steps.is_empty();
-        let walked = if is_outside && !lister.looks_at_pieces {
+        // Other writers than MATLAB count bytes or code points, so only the text tells its width.
+        let is_short_text =
+            matches!(head.kind, Kind::Text { .. }) && element_count(&head.shape) < Some(1 << 20);
+        let walked = if is_outside && !is_short_text && catalog.version() != Version::V73 {
             None
         } else {
             Some(catalog.walk(entry, &mut lister)?)

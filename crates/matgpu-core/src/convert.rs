@@ -48,8 +48,8 @@ pub(crate) enum Wide {
 
 /// A type of which every bit pattern is valid.
 pub(crate) trait Number: Copy {
-    fn widen(self) -> Wide;
-    fn narrow(wide: Wide) -> Self;
+    fn to_wide(self) -> Wide;
+    fn from_wide(wide: Wide) -> Self;
 }
 
 #[derive(Clone, Copy)]
@@ -58,12 +58,12 @@ pub(crate) struct Logical(u8);
 
 impl Number for Logical {
     #[inline]
-    fn widen(self) -> Wide {
+    fn to_wide(self) -> Wide {
         Wide::Unsigned(self.0.into())
     }
 
     #[inline]
-    fn narrow(wide: Wide) -> Self {
+    fn from_wide(wide: Wide) -> Self {
         Self(u8::from(match wide {
             Wide::Unsigned(value) => value != 0,
             Wide::Signed(value) => value != 0,
@@ -76,12 +76,12 @@ macro_rules! number {
     ($($type:ty),* => $variant:ident, |$wide:ident| $narrow:expr) => {$(
         impl Number for $type {
             #[inline]
-            fn widen(self) -> Wide {
+            fn to_wide(self) -> Wide {
                 Wide::$variant(self.into())
             }
 
             #[inline]
-            fn narrow($wide: Wide) -> Self {
+            fn from_wide($wide: Wide) -> Self {
                 $narrow
             }
         }
@@ -154,25 +154,25 @@ mod tests {
             (f64::NAN, 0),
         ];
         for (value, expected) in cases {
-            assert_eq!(i8::narrow(value.widen()), expected, "{value}");
+            assert_eq!(i8::from_wide(value.to_wide()), expected, "{value}");
         }
-        assert_eq!(u64::narrow((-1_i8).widen()), 0);
-        assert_eq!(i64::narrow(u64::MAX.widen()), i64::MAX);
-        assert_eq!(i64::narrow(4503599627370497_f64.widen()), 4503599627370497);
+        assert_eq!(u64::from_wide((-1_i8).to_wide()), 0);
+        assert_eq!(i64::from_wide(u64::MAX.to_wide()), i64::MAX);
+        assert_eq!(i64::from_wide(4503599627370497_f64.to_wide()), 4503599627370497);
     }
 
     #[test]
     fn short_floats_are_rounded_once() {
         // Just above a tie, by less than a single can hold.
-        let above = |tie: f64| tie.next_up().widen();
-        assert_eq!(f16::narrow(above(1.0 + 2_f64.powi(-11))).to_bits(), 0x3c01);
-        assert_eq!(bf16::narrow(above(1.0 + 2_f64.powi(-8))).to_bits(), 0x3f81);
-        assert_eq!(f16::narrow(above(2_f64.powi(-25))).to_bits(), 1);
+        let above = |tie: f64| tie.next_up().to_wide();
+        assert_eq!(f16::from_wide(above(1.0 + 2_f64.powi(-11))).to_bits(), 0x3c01);
+        assert_eq!(bf16::from_wide(above(1.0 + 2_f64.powi(-8))).to_bits(), 0x3f81);
+        assert_eq!(f16::from_wide(above(2_f64.powi(-25))).to_bits(), 1);
         assert_eq!(
-            bf16::narrow(((1_u64 << 62) + (1 << 54) + 1).widen()).to_f64(),
+            bf16::from_wide(((1_u64 << 62) + (1 << 54) + 1).to_wide()).to_f64(),
             2_f64.powi(62) + 2_f64.powi(55)
         );
-        assert_eq!(f16::narrow((1.0 + 2_f64.powi(-11)).widen()).to_bits(), 0x3c00);
-        assert!(bf16::narrow(1e300_f64.widen()).is_infinite());
+        assert_eq!(f16::from_wide((1.0 + 2_f64.powi(-11)).to_wide()).to_bits(), 0x3c00);
+        assert!(bf16::from_wide(1e300_f64.to_wide()).is_infinite());
     }
 }

@@ -175,7 +175,7 @@ unsafe fn reverse_bytes(size: usize, from: *const u8, to: *mut u8, axis: Axis) {
 unsafe fn cast(stored: Scalar, wanted: Scalar, from: *const u8, to: *mut u8, axis: Axis) {
     // SAFETY: the types have the sizes of the scalars, and every bit pattern of them is valid.
     unsafe {
-        with_number!(stored, S => with_number!(wanted, T => map(from, to, axis, |item: S| T::narrow(item.widen()))))
+        with_number!(stored, S => with_number!(wanted, T => map(from, to, axis, |item: S| T::from_wide(item.to_wide()))))
     }
 }
 
