@@ -1,43 +1,62 @@
 //! Estimates how long inflating takes, to choose the processor and the number of threads.
 //!
-//! The rates were measured on an H100 with Xeon cores; docs/performance.md has the crossover.
+//! The rates were measured on an H200 with Xeon cores.
+
+use std::ops::RangeInclusive;
 
 use matgpu_core::Result;
 use matgpu_cuda::Gpu;
+use matgpu_format::zlib::STRETCH_LEN;
 
 use super::Load;
 use crate::Inflate;
 
-const CPU_COMPRESSED_RATE: f64 = 0.35e9;
-const CPU_OUTPUT_RATE: f64 = 3e9;
+const CPU_COMPRESSED_RATE: f64 = 0.27e9;
+const CPU_OUTPUT_RATE: f64 = 4e9;
+const CPU_STORED_RATE: f64 = 2e9;
 const GPU_OUTPUT_RATE: f64 = 20e9;
-const GPU_SECONDS_TO_START: f64 = 1.2e-3;
-const GPU_SECONDS_PER_STREAM: f64 = 2e-6;
+const GPU_SECONDS_TO_START: f64 = 1.3e-3;
+const GPU_SECONDS_PER_STREAM: f64 = 1e-6;
+/// In a stream of long runs one block holds megabytes, and the lanes that decode it stay out of step.
+const GPU_BLOCK_OF_RUNS: (f64, usize) = (1e9, 6 << 20);
 /// A thread is worth starting for this much work.
 const SECONDS_PER_THREAD: f64 = 150e-6;
 const SECONDS_PER_WALK: f64 = 5e-6;
+/// Helpers may have to inflate everything twice, so fewer gain nothing. More outrun the walker.
+const HELPERS: RangeInclusive<usize> = 3..=24;
 
 /// A set of zlib streams.
 #[derive(Debug, Default)]
 pub(super) struct Workload {
     streams: usize,
-    pub inflated: usize,
+    inflated: usize,
     core_seconds: f64,
     longest_seconds: f64,
+    slowest_gpu_block_seconds: f64,
+}
+
+fn core_seconds(compressed: usize, inflated: usize) -> f64 {
+    // Data that did not shrink is in stored blocks, which need no decoding.
+    if compressed >= inflated {
+        return inflated as f64 / CPU_STORED_RATE;
+    }
+    compressed as f64 / CPU_COMPRESSED_RATE + inflated as f64 / CPU_OUTPUT_RATE
 }
 
 /// From each stream's compressed and inflated length.
 impl FromIterator<(usize, usize)> for Workload {
     fn from_iter<T: IntoIterator<Item = (usize, usize)>>(streams: T) -> Self {
         streams.into_iter().fold(Self::default(), |sum, (compressed, inflated)| {
-            // Data that did not shrink is in stored blocks, which need no decoding.
-            let decoded = if compressed < inflated { compressed } else { 0 };
-            let seconds = decoded as f64 / CPU_COMPRESSED_RATE + inflated as f64 / CPU_OUTPUT_RATE;
+            let (seconds, (rate, largest)) =
+                (core_seconds(compressed, inflated), GPU_BLOCK_OF_RUNS);
+            let block =
+                if inflated / 100 > compressed { inflated.min(largest) as f64 / rate } else { 0.0 };
             Self {
                 streams: sum.streams + 1,
                 inflated: sum.inflated + inflated,
                 core_seconds: sum.core_seconds + seconds,
                 longest_seconds: sum.longest_seconds.max(seconds),
+                slowest_gpu_block_seconds: sum.slowest_gpu_block_seconds.max(block),
             }
         })
     }
@@ -49,11 +68,27 @@ impl Workload {
         1 + ((self.core_seconds + walks as f64 * SECONDS_PER_WALK) / SECONDS_PER_THREAD) as usize
     }
 
+    /// How many of `threads` should inflate ahead in one of these streams: its share of them, if
+    /// it is long and slow enough.
+    pub(super) fn helpers(&self, compressed: usize, inflated: usize, threads: usize) -> usize {
+        let share = (threads as f64 * core_seconds(compressed, inflated) / self.core_seconds)
+            .round() as usize;
+        let helpers =
+            share.min(compressed / STRETCH_LEN as usize).saturating_sub(1).min(*HELPERS.end());
+        let is_slow = (compressed + 1..compressed * 8).contains(&inflated);
+        if is_slow && HELPERS.contains(&helpers) { helpers } else { 0 }
+    }
+
+    /// A stream that is long enough for helpers is quicker on the GPU even with them.
     fn is_quicker_on_gpu(&self, threads: usize) -> bool {
         let on_gpu = GPU_SECONDS_TO_START
+            + self.slowest_gpu_block_seconds
             + self.streams as f64 * GPU_SECONDS_PER_STREAM
             + self.inflated as f64 / GPU_OUTPUT_RATE;
-        on_gpu < self.longest_seconds.max(self.core_seconds / threads as f64)
+        let threads = threads.min(self.threads(0));
+        let to_start_threads =
+            if threads > 1 && self.streams > 1 { 4.0 * SECONDS_PER_THREAD } else { 0.0 };
+        on_gpu < to_start_threads + self.longest_seconds.max(self.core_seconds / threads as f64)
     }
 }
 

@@ -1,30 +1,49 @@
-//! Fills a compressed v7 variable while one core inflates it.
+//! Fills a compressed v7 variable while the CPU inflates it.
 
 use matgpu_core::Result;
 use matgpu_cuda::Inflater;
-use matgpu_format::zlib::StreamInput;
+use matgpu_format::zlib::{Ahead, STRETCH_LEN, StreamInput};
 use matgpu_format::{ArrayId, Input, Stream};
 
 use super::plan::{Mover, Planner, Walked};
 use super::route::{Copies, in_stream_order};
 use super::stage::{CAPACITY, Stage, WIDEST_GAP};
-use super::{Load, Task};
+use super::{Load, Task, ahead};
 
-/// After a failure, the stage must be dropped unfinished: the arrays are gone.
-pub(super) fn walk(load: &Load, task: &Task, stream: &Stream, stage: &mut Stage) -> Result<Walked> {
+/// `helpers` more threads inflate ahead. After a failure, the stage must be dropped unfinished:
+/// the arrays are gone.
+pub(super) fn walk(
+    load: &Load,
+    task: &Task,
+    stream: &Stream,
+    helpers: usize,
+    stage: &mut Stage,
+) -> Result<Walked> {
     let source = load.monitor.watch(task.file);
-    let mut planner = Planner::new(
-        load,
-        task,
-        stage,
-        CpuStream(StreamInput::new(&source, stream.offset, stream.len)?),
-    );
-    let (node, expected) = stream.walk(&mut planner, task.file.catalog().limits())?;
-    let mut walked = Walked::new(node, planner.outputs);
-    if !load.options.skips_checksum {
-        walked.warning = stream.verify(expected, planner.mover.0.finish(expected.longest)?)?;
+    let mut walk = |ahead: Option<&mut Ahead>| {
+        let mut ahead = ahead.map(|ahead| move |used| ahead(used));
+        let mut input = StreamInput::new(&source, stream.offset, stream.len)?;
+        if let Some(ahead) = &mut ahead {
+            input = input.helped_by(ahead);
+        }
+        let mut planner = Planner::new(load, task, stage, CpuStream(input));
+        let (node, expected) = stream.walk(&mut planner, task.file.catalog().limits())?;
+        let mut walked = Walked::new(node, planner.outputs);
+        if !load.options.skips_checksum {
+            walked.warning = stream.verify(expected, planner.mover.0.finish(expected.longest)?)?;
+        }
+        Ok(walked)
+    };
+    if helpers == 0 {
+        return walk(None);
     }
-    Ok(walked)
+    // The stretches overlap a little, so progress counts them as they are taken, not as they are read.
+    ahead::with_stretches(task.file.catalog().source(), stream, helpers, |next| {
+        let walked = walk(Some(&mut |used| {
+            load.monitor.advance(STRETCH_LEN as usize).ok().and_then(|()| next(used))
+        }));
+        load.monitor.advance(0).and(walked)
+    })
 }
 
 struct CpuStream<'a>(StreamInput<'a>);

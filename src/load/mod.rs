@@ -5,6 +5,7 @@
 //! stream is inflated on the CPU (`cpu_stream`) or the GPU (`on_gpu`). Any other leaves `reads` and
 //! `chunks`, which threads then share (`jobs`). At the end the arrays are arranged as values (`assemble`).
 
+mod ahead;
 mod assemble;
 mod budget;
 mod choose;
@@ -237,15 +238,21 @@ impl<'a> Load<'a> {
         // The longest go first, so that no thread starts one when the others are nearly done.
         let mut rest: Vec<_> = (0..tasks.len()).filter(|&index| walked[index].is_none()).collect();
         rest.sort_by_key(|&index| Reverse(tasks[index].stream().map(|stream| stream.len)));
-        let threads = workload(&mut rest.iter().map(|&index| &tasks[index]))
-            .threads(rest.len())
-            .min(self.threads);
+        let left = workload(&mut rest.iter().map(|&index| &tasks[index]));
+        let threads = left.threads(rest.len()).min(self.threads);
         let walk = |queue: &threads::Queue| {
             let mut stage = Stage::default();
             let walk_one = |index: usize| {
                 let task = &tasks[index];
                 let walked = match task.stream() {
-                    Some(stream) => cpu_stream::walk(self, task, stream, &mut stage),
+                    Some(stream) => {
+                        let helpers = left.helpers(
+                            stream.len as usize,
+                            stream.inflated_len as usize,
+                            self.threads,
+                        );
+                        cpu_stream::walk(self, task, stream, helpers, &mut stage)
+                    }
                     None => jobs::walk(self, task, &mut stage),
                 };
                 Ok((index, walked.map_err(|error| task.locate(error))?))

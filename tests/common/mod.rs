@@ -5,6 +5,7 @@
 
 pub(crate) mod expected;
 pub(crate) mod level5;
+pub(crate) mod streams;
 
 use std::env;
 use std::path::PathBuf;

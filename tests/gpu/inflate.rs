@@ -6,7 +6,8 @@ use matgpu_core::StridedCopy;
 use matgpu_cuda::inflate::{Job, ReadStream, Verdict, inflate};
 use zlib_rs::{DeflateConfig, InflateConfig, ReturnCode, Strategy};
 
-use crate::{gpu, streams};
+use crate::common::streams;
+use crate::gpu;
 
 const ROOMY: usize = 2 << 30;
 

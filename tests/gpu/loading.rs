@@ -9,10 +9,11 @@ use matgpu::{
 };
 
 use crate::common::level5::Writer;
+use crate::common::streams;
 use crate::common::{CLASSES, expected, fixture, random_bytes};
+use crate::gpu;
 use crate::readback::{POISON, assert_holds, poison};
 use crate::transfers::random_arrangement;
-use crate::{gpu, streams};
 
 const INFLATERS: [(Inflate, Inflater); 2] =
     [(Inflate::Cpu, Inflater::Cpu), (Inflate::Gpu, Inflater::Gpu)];

@@ -5,7 +5,6 @@ mod common;
 mod inflate;
 mod loading;
 mod readback;
-mod streams;
 mod transfers;
 
 fn gpu() -> matgpu::Gpu {

@@ -9,6 +9,7 @@ mod faults;
 mod fixtures;
 mod framing;
 mod layouts;
+mod long_streams;
 mod numbers;
 mod paths;
 mod slices;

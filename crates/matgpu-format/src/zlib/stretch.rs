@@ -1,0 +1,167 @@
+//! Inflates one stretch of a long stream without the bytes before it, so that many cores can share the stream.
+//!
+//! The stream is cut at even distances, and a stretch runs from the first block found after one cut
+//! to the first found after the next. Matches that reach before it copy unknown bytes. So it is
+//! inflated after each of two made-up histories that differ at every byte: where the two results
+//! differ, they spell out which byte of the true history belongs there.
+
+use sirocco::inflate;
+
+use super::splice::{self, HISTORY};
+use crate::Source;
+
+/// The compressed bytes between cuts.
+pub const STRETCH_LEN: u64 = 512 << 10;
+/// How far past a cut a block is sought. zlib's blocks are shorter.
+const SEARCH_LEN: usize = 96 << 10;
+/// Enough for the longest block header.
+const TRIAL_LEN: usize = 320;
+/// What inflates to more is quick on one core, and would take too much memory on many.
+const LONGEST_OUTPUT: usize = 8 << 20;
+
+static MADE_UP: [[u8; HISTORY]; 2] = {
+    let (mut histories, mut index) = ([[0; HISTORY]; 2], 0);
+    while index < HISTORY {
+        histories[0][index] = index as u8;
+        histories[1][index] = (index + 1 + (index >> 8)) as u8;
+        index += 1;
+    }
+    histories
+};
+
+/// What was found after one cut. Positions are bits of the file. Reuse one: its buffers are large.
+#[derive(Default)]
+pub struct Stretch {
+    /// Where a block seems to start.
+    pub(super) start: Option<u64>,
+    /// If one does start there, where the stretch ends, which is then the true start of the next.
+    pub(super) end: Option<u64>,
+    /// A history and then the output, of which only the front is valid.
+    outputs: [Vec<u8>; 2],
+    /// The valid lengths. Past the second, the first is right as it is.
+    lens: [usize; 2],
+}
+
+impl Stretch {
+    /// Puts in the bytes that come from `history`.
+    pub(super) fn resolve(&mut self, history: &[u8; HISTORY]) {
+        const STEP: usize = 16;
+        let [first, second] = &mut self.outputs;
+        let pairs = first[HISTORY..self.lens[1]]
+            .chunks_mut(STEP)
+            .zip(second[HISTORY..self.lens[1]].chunks(STEP));
+        for (first, second) in pairs.filter(|(first, second)| first != second) {
+            for (byte, &other) in first.iter_mut().zip(second) {
+                let page = other.wrapping_sub(*byte).wrapping_sub(1);
+                let earlier = history[(usize::from(page) << 8 | usize::from(*byte)) % HISTORY];
+                *byte = std::hint::select_unpredictable(other == *byte, other, earlier);
+            }
+        }
+    }
+
+    pub(super) fn output(&self) -> &[u8] {
+        &self.outputs[0][HISTORY..self.lens[0]]
+    }
+}
+
+/// One thread's buffers.
+pub struct StretchInflater {
+    decoder: Box<inflate::Decoder>,
+    input: Vec<u8>,
+}
+
+impl Default for StretchInflater {
+    fn default() -> Self {
+        Self { decoder: splice::new_decoder(), input: Vec::new() }
+    }
+}
+
+impl StretchInflater {
+    /// Fills `stretch` from the cut at byte `cut` of a stream that ends at byte `end`.
+    ///
+    /// It never fails: whatever it leaves undone is inflated in order, which finds any fault.
+    pub fn inflate(&mut self, source: &dyn Source, cut: u64, end: u64, stretch: &mut Stretch) {
+        (stretch.start, stretch.end) = (None, None);
+        self.input
+            .resize((STRETCH_LEN + (SEARCH_LEN + TRIAL_LEN) as u64).min(end - cut) as usize, 0);
+        let room = &mut stretch.outputs[0];
+        room.resize(room.len().max(2 * STRETCH_LEN as usize), 0);
+        let Some(first) =
+            source.read_at(cut, &mut self.input).ok().and_then(|()| self.find_block(0, room))
+        else {
+            return;
+        };
+        stretch.start = Some(cut * 8 + first as u64);
+        let last = self.find_block(STRETCH_LEN as usize, room);
+        stretch.end = last
+            .filter(|&last| self.inflate_twice(first, last, stretch).is_some())
+            .map(|last| cut * 8 + last as u64);
+    }
+
+    /// The first bit from byte `from` on at which a dynamic block, not the last, has a valid header.
+    fn find_block(&mut self, from: usize, room: &mut [u8]) -> Option<usize> {
+        let Self { decoder, input } = self;
+        for (byte, trial) in (from..).zip(input.get(from..)?.windows(TRIAL_LEN).take(SEARCH_LEN)) {
+            let bits = u128::from_le_bytes(*trial.first_chunk()?);
+            for bit in (0..8)
+                .filter(|bit| bits as u32 >> bit & 7 == 0b100 && has_complete_precode(bits >> bit))
+            {
+                splice::start(decoder, &MADE_UP[0], trial[0], bit, room);
+                if decoder.decompress(&trial[1..], room, false).is_ok() {
+                    return Some(byte * 8 + bit as usize);
+                }
+            }
+        }
+        None
+    }
+
+    fn inflate_twice(&mut self, first: usize, last: usize, stretch: &mut Stretch) -> Option<()> {
+        let [output, other] = &mut stretch.outputs;
+        let len = self.inflate_between(first, last, &MADE_UP[0], output, |_| false)?;
+        // Once a whole history's length is the same in both, all that follows is.
+        let has_settled = |so_far: &[u8]| {
+            output[..len].get(so_far.len() - HISTORY..so_far.len())
+                == Some(&so_far[so_far.len() - HISTORY..])
+        };
+        stretch.lens = [len, self.inflate_between(first, last, &MADE_UP[1], other, has_settled)?];
+        Some(())
+    }
+
+    /// Gives the length of the history and the output, if a block ends at `last` or it stops early.
+    fn inflate_between(
+        &mut self,
+        first: usize,
+        last: usize,
+        history: &[u8; HISTORY],
+        output: &mut Vec<u8>,
+        is_enough: impl Fn(&[u8]) -> bool,
+    ) -> Option<usize> {
+        const STEP: usize = 2 * HISTORY;
+        let Self { decoder, input } = self;
+        let make_room =
+            |output: &mut Vec<u8>, len: usize| output.resize(output.len().max(len + STEP), 0);
+        make_room(output, HISTORY);
+        splice::start(decoder, history, input[first / 8], first as u32 % 8, output);
+        let mut len = HISTORY;
+        let mut rest = &input[first / 8 + 1..last / 8];
+        while !rest.is_empty() {
+            let progress = decoder
+                .decompress(rest, &mut output[..len + STEP], false)
+                .ok()
+                .filter(|progress| !progress.done)?;
+            (rest, len) = (&rest[progress.consumed..], len + progress.output.len());
+            if is_enough(&output[..len]) {
+                return Some(len);
+            }
+            (len <= LONGEST_OUTPUT).then(|| make_room(output, len))?;
+        }
+        Some(len + splice::stop(decoder, input[last / 8], last as u32 % 8, output)?)
+    }
+}
+
+/// Whether the code lengths that start a dynamic block's header fill their code space exactly.
+fn has_complete_precode(header: u128) -> bool {
+    let count = 4 + (header >> 13 & 15) as u32;
+    let lengths = (header >> 17) as u64 & ((1 << (3 * count)) - 1);
+    (0..19).map(|index| 128_u32 >> (lengths >> (3 * index) & 7) & 127).sum::<u32>() == 128
+}

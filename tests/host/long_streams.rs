@@ -1,0 +1,37 @@
+//! One long stream that several threads inflate gives what one thread gives, sound or damaged.
+
+use matgpu::{LoadOptions, MatFile, Scalar};
+
+use crate::common::level5::Writer;
+use crate::common::{seeded, streams};
+
+fn load(file: &[u8], threads: usize) -> Result<Vec<u8>, String> {
+    let file = MatFile::from_bytes(file.to_vec()).map_err(|error| error.to_string())?;
+    let loaded =
+        file.load_host(&LoadOptions::new().threads(threads)).map_err(|error| error.to_string())?;
+    Ok(loaded.array("A").unwrap().as_bytes().to_vec())
+}
+
+#[test]
+fn helpers_change_neither_a_value_nor_a_message() {
+    let writer = Writer::V7;
+    for seed in 0..6 {
+        let rng = &mut seeded(seed);
+        // Repeated records keep unknown bytes alive through a whole stretch.
+        let records = (0..200_000)
+            .flat_map(|_| [*b"a record", rng.u64(..).to_le_bytes()])
+            .flatten()
+            .collect();
+        let data = [records, streams::data(rng, 2 << 20), streams::data(rng, 2 << 20)].concat();
+        let array =
+            writer.dense(Scalar::U8, "A", &[data.len(), 1], &[writer.raw(Scalar::U8, &data)]);
+        let mut stream = match seed % 2 {
+            0 => streams::deflate(&array, zlib_rs::DeflateConfig::new(2), None),
+            _ => streams::compress(rng, &array),
+        };
+        let file = |stream: &[u8]| [writer.file_header(), writer.stream(stream)].concat();
+        assert!(load(&file(&stream), 8).unwrap() == data, "seed {seed}");
+        streams::damage(rng, &mut stream);
+        assert!(load(&file(&stream), 8) == load(&file(&stream), 1), "seed {seed}, damaged");
+    }
+}
