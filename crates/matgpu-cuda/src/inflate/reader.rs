@@ -20,8 +20,8 @@ pub struct Reader<'a> {
     pub(super) is_finished: Vec<bool>,
     /// Lends its pinned buffer for the bytes that the host looks at.
     pub(super) lane: Lane,
-    /// The device addresses that the buffer mirrors, and the window's generation at the time.
-    mirrored: (Range<usize>, usize),
+    /// The positions in the output whose bytes are in that buffer.
+    mirrored: Range<usize>,
     /// Room for unshuffled streams, and how much of it is used.
     side: Option<(Block, usize)>,
     /// Room for a part of a host array.
@@ -45,7 +45,7 @@ impl<'a> Reader<'a> {
             lowest_offset: 0,
             is_finished,
             lane,
-            mirrored: (0..0, 0),
+            mirrored: 0..0,
             side: None,
             detour: None,
             unshuffled: None,
@@ -116,35 +116,40 @@ impl<'a> Reader<'a> {
 
     /// Brings `len` bytes of the open stream to the host.
     pub fn bytes(&mut self, offset: usize, len: usize) -> Result<&[u8]> {
+        let position = self.start as usize + offset;
+        // What was fetched may run on into the next stream.
+        let end =
+            self.mirrored.end.min(self.window.rounds.chain.streams[self.index].output.end as usize);
+        if position < self.mirrored.start || position + len > end {
+            self.mirror(offset, len)?;
+        }
+        Ok(&self.lane.buffer()?[position - self.mirrored.start..][..len])
+    }
+
+    /// Fetches further ahead the closer together the requests lie.
+    fn mirror(&mut self, offset: usize, len: usize) -> Result<()> {
         // Fetching this much more costs about as much as one more fetch.
         const CHEAP_GAP: usize = 256 << 10;
         assert!(len <= Self::LONGEST_FETCH);
-        let present = self.locate(offset, len)?;
-        let (mirrored, generation) = self.mirrored.clone();
-        if generation != self.window.generation
-            || present.start < mirrored.start
-            || present.start + len > mirrored.end
-        {
-            let grown = if present.start.abs_diff(mirrored.end) <= CHEAP_GAP {
-                mirrored.len() * 4
-            } else {
-                0
-            };
-            let ahead = grown.clamp(4 << 10, Lane::CAPACITY).max(len).min(present.len());
-            self.window.flush()?;
-            self.mirrored.0 = 0..0;
-            // SAFETY: `present` is within the scratch.
-            unsafe { self.stream.fetch(&mut self.lane.buffer()?[..ahead], present.start) }?;
-            self.mirrored = (present.start..present.start + ahead, self.window.generation);
-        }
-        Ok(&self.lane.buffer()?[present.start - self.mirrored.0.start..][..len])
+        let (present, position) = (self.locate(offset, len)?, self.start as usize + offset);
+        let grown = if position.abs_diff(self.mirrored.end) <= CHEAP_GAP {
+            self.mirrored.len() * 4
+        } else {
+            0
+        };
+        let ahead = grown.clamp(4 << 10, Lane::CAPACITY).max(len).min(present.len());
+        self.window.flush()?;
+        self.mirrored = 0..0;
+        // SAFETY: `present` is within the scratch.
+        unsafe { self.stream.fetch(&mut self.lane.buffer()?[..ahead], present.start) }?;
+        self.mirrored = position..position + ahead;
+        Ok(())
     }
 
     /// Runs `unshuffle`, which permutes all `len` bytes of the open stream, and reads from the result from now on.
     pub fn rearrange(&mut self, mut unshuffle: StridedCopy, len: usize) -> Result<()> {
         if self.side.as_ref().is_none_or(|(block, used)| used + len > block.len()) {
             self.window.flush()?;
-            self.window.generation += 1;
             let block = match self.side.take() {
                 Some((block, _)) if block.len() >= len => block,
                 _ => Block::on_device(self.stream.gpu(), len.max(self.longest_copy()))?,
@@ -161,7 +166,7 @@ impl<'a> Reader<'a> {
             self.window.batches[0].push(part.moved_to(address), side);
             Ok::<_, Error>(())
         })?;
-        self.unshuffled = Some(start..start + len);
+        (self.unshuffled, self.mirrored) = (Some(start..start + len), 0..0);
         Ok(())
     }
 

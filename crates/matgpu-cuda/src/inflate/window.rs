@@ -24,8 +24,6 @@ pub(super) struct Window<'a> {
     /// Copies that must run before the bytes move. The first batch runs first.
     pub batches: [Batch; 2],
     placer: Placer,
-    /// Changes whenever an address comes to hold other bytes.
-    pub generation: usize,
     /// Why work could not be queued. That may have lost the copies of earlier streams, whose
     /// checksums would still pass, so all later work fails too.
     failure: Option<Error>,
@@ -41,7 +39,6 @@ impl<'a> Window<'a> {
             end: 0,
             batches: Default::default(),
             placer: Placer::default(),
-            generation: 0,
             failure: None,
         }
     }
@@ -66,7 +63,7 @@ impl<'a> Window<'a> {
         };
         if start > self.end {
             self.flush()?;
-            (self.base, self.end, self.generation) = (start / 16 * 16, start, self.generation + 1);
+            (self.base, self.end) = (start / 16 * 16, start);
         }
         Ok(start)
     }
@@ -129,7 +126,7 @@ impl<'a> Window<'a> {
             // SAFETY: over three quarters of the buffer are full, and little more than the last
             // quarter is kept, so the two ranges are within it and apart.
             unsafe { copy_by_kernel(self.stream, to, from, (self.end - base) as usize) }?;
-            (self.base, self.generation) = (base, self.generation + 1);
+            self.base = base;
         }
         let (begin, end) =
             (self.end - self.base, capacity.min(self.rounds.chain.output_end - self.base));
