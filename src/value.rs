@@ -96,7 +96,7 @@ impl Text {
     pub(crate) fn unit_rows(&self) -> impl Iterator<Item = Vec<u16>> {
         let units: &[u16] = self.0.as_slice().expect("text is loaded as u16");
         let (height, width) = (self.0.shape()[0], self.0.shape()[1]);
-        units.chunks((height * width).max(1)).flat_map(move |page| {
+        units.chunks(height.saturating_mul(width).max(1)).flat_map(move |page| {
             (0..height).map(move |first| page[first..].iter().step_by(height).copied().collect())
         })
     }
