@@ -1,8 +1,8 @@
 //! Every layout, order and cast on the host, against formulas written out the slow way.
 
 use matgpu::{
-    Buffer, ErrorKind, HostArray, Layout, LoadOptions, MatFile, Order, Packing, Scalar, Selection,
-    Space, bf16, f16,
+    Buffer, ErrorKind, HostArray, Layout, LoadOptions, MatFile, Order, Packing, PitchRules, Scalar,
+    Selection, Space, bf16, f16,
 };
 
 use crate::common::level5::{Writer, encode};
@@ -244,5 +244,14 @@ fn the_arrays_of_a_cell_do_not_share_one_buffer() {
         let buffer = Buffer::from_slice(&mut memory, &[1, 1]).unwrap();
         assert_says(file.load_into("c", buffer, &LoadOptions::new()).unwrap_err(), &["numeric"]);
         assert_ne!(memory, [2.0]);
+    }
+}
+
+#[test]
+fn a_pitch_that_would_misalign_elements_is_refused() {
+    for driver in [0, 12] {
+        let rules = PitchRules { driver, ..PitchRules::default() };
+        let layout = Layout::new(Scalar::F64.into(), &[4, 4], Packing::DriverPitch.into(), rules);
+        assert_says(layout.unwrap_err(), &["powers of two"]);
     }
 }

@@ -116,6 +116,9 @@ impl Layout {
                 "an array needs two dimensions or more, and padding a multiple above 0",
             ));
         }
+        if !rules.driver.is_power_of_two() || !rules.texture.is_power_of_two() {
+            return Err(Error::invalid("the multiples for a pitch must be powers of two"));
+        }
         let split_complex = arrangement.split_complex && element.complex;
         let arrangement = Arrangement { split_complex, ..arrangement };
         let item = if split_complex { element.scalar.size() } else { element.size() };
