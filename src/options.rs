@@ -1,5 +1,6 @@
 //! What to load, in which layout, and how.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::{fmt, str::FromStr, sync::Arc};
 
@@ -83,6 +84,8 @@ type ProgressCallback = dyn Fn(Progress) -> ControlFlow<()> + Send + Sync;
 #[must_use]
 pub struct LoadOptions {
     pub(crate) selections: Vec<Selection>,
+    /// Spares `select` a search for each new path.
+    pub(crate) selected_paths: HashSet<String>,
     pub(crate) packing: Option<Packing>,
     pub(crate) order: Order,
     pub(crate) split_complex: bool,
@@ -107,7 +110,9 @@ impl LoadOptions {
     /// again replaces the earlier one.
     pub fn select(mut self, selection: impl Into<Selection>) -> Self {
         let selection = selection.into();
-        match self.selections.iter_mut().find(|earlier| earlier.path == selection.path) {
+        let is_new = self.selected_paths.insert(selection.path.clone());
+        let searched = if is_new { &mut [][..] } else { &mut self.selections[..] };
+        match searched.iter_mut().find(|earlier| earlier.path == selection.path) {
             Some(earlier) => *earlier = selection,
             None => self.selections.push(selection),
         }

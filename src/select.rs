@@ -1,10 +1,12 @@
 //! Tracks, during a walk through one variable, which of several paths want the value at hand.
 
+use std::mem;
+
 use matgpu_format::Container;
 use smallvec::SmallVec;
 
 use crate::path::{self, Choice, Step};
-use crate::subscripts::Subscripts;
+use crate::subscripts::{Subscripts, Subset};
 
 /// Paths are known by their position in the list that it was made with.
 ///
@@ -13,6 +15,7 @@ pub(crate) struct Selector<'a> {
     /// One for the variable, and one for each child that is entered.
     frames: Vec<Frame<'a>>,
     is_done: SmallVec<[bool; 8]>,
+    unfinished: usize,
 }
 
 #[derive(Default)]
@@ -20,9 +23,35 @@ struct Frame<'a> {
     /// The paths that lead to this value, with their remaining steps.
     arriving: Vec<(usize, &'a [Step])>,
     /// What those take from it, if it is a container. It is found on the first child.
-    choices: Option<Vec<Option<Choice>>>,
+    choices: Option<Choices<'a>>,
     /// The paths that ended above it, each with the number of levels since.
     covering: SmallVec<[(usize, usize); 1]>,
+}
+
+#[derive(Default)]
+struct Choices<'a> {
+    /// The paths that go on into one child, in order of its index. There may be thousands.
+    onward: Vec<(usize, (usize, &'a [Step]))>,
+    /// The paths that end here, each with its elements if it does not want all.
+    ending: Vec<(usize, Option<Subset>)>,
+}
+
+impl<'a> Choices<'a> {
+    fn new(container: Container, arriving: &[(usize, &'a [Step])]) -> Self {
+        let mut choices = Self::default();
+        for &(path, steps) in arriving {
+            match steps.first().map(|_| path::choose(container, steps)) {
+                None => choices.ending.push((path, None)),
+                Some(Ok(Choice::Elements(subset))) => choices.ending.push((path, Some(subset))),
+                Some(Ok(Choice::Child { index, steps: used })) => {
+                    choices.onward.push((index, (path, &steps[used..])));
+                }
+                Some(Err(_)) => {}
+            }
+        }
+        choices.onward.sort_by_key(|&(index, _)| index);
+        choices
+    }
 }
 
 impl<'a> Selector<'a> {
@@ -30,6 +59,7 @@ impl<'a> Selector<'a> {
         let arriving: Vec<_> = paths.enumerate().collect();
         Self {
             is_done: SmallVec::from_elem(false, arriving.len()),
+            unfinished: arriving.len(),
             frames: vec![Frame { arriving, ..Frame::default() }],
         }
     }
@@ -43,24 +73,16 @@ impl<'a> Selector<'a> {
             ..Frame::default()
         };
         if !arriving.is_empty() {
-            let choose = |(_, steps): &(_, &[Step])| {
-                steps.first().and_then(|_| path::choose(parent, steps).ok())
-            };
-            let choices = choices.get_or_insert_with(|| arriving.iter().map(choose).collect());
-            for (&(path, steps), choice) in arriving.iter().zip(choices) {
-                match choice {
-                    None if steps.is_empty() => child.covering.push((path, 1)),
-                    Some(Choice::Child { index: wanted, steps: used }) if *wanted == index => {
-                        child.arriving.push((path, &steps[*used..]))
-                    }
-                    Some(Choice::Elements(subset))
-                        if subset.position(index / parent.children_per_element()).is_some() =>
-                    {
-                        child.covering.push((path, 1));
-                    }
-                    _ => {}
-                }
-            }
+            let Choices { onward, ending } =
+                choices.get_or_insert_with(|| Choices::new(parent, arriving));
+            let later = &onward[onward.partition_point(|&(own, _)| own < index)..];
+            child
+                .arriving
+                .extend(later.iter().map_while(|&(own, path)| (own == index).then_some(path)));
+            let has_child =
+                |subset: &Subset| subset.position(index / parent.children_per_element()).is_some();
+            let ending = ending.iter().filter(|(_, subset)| subset.as_ref().is_none_or(has_child));
+            child.covering.extend(ending.map(|&(path, _)| (path, 1)));
         }
         child.covering.retain(|&mut (_, levels)| levels <= depth);
         let is_wanted = !child.arriving.is_empty() || !child.covering.is_empty();
@@ -72,12 +94,12 @@ impl<'a> Selector<'a> {
 
     pub(crate) fn leave(&mut self) {
         for (path, _) in self.frames.pop().expect("a child was entered").arriving {
-            self.is_done[path] = true;
+            self.unfinished -= usize::from(!mem::replace(&mut self.is_done[path], true));
         }
     }
 
     pub(crate) fn is_finished(&self) -> bool {
-        self.is_done.iter().all(|&is_done| is_done)
+        self.unfinished == 0
     }
 
     /// The paths that want the array at hand, each with its slice if it has one.

@@ -1,5 +1,7 @@
 //! The result of a load.
 
+use std::collections::{BTreeMap, HashMap, btree_map};
+
 use matgpu_core::{Error, Result};
 
 use crate::value::undecodable;
@@ -8,23 +10,26 @@ use crate::{Value, path};
 /// Loaded values in the order asked for, keyed by their names or by the paths that were selected.
 #[derive(Debug)]
 pub struct Variables<A> {
-    values: Vec<(String, Value<A>)>,
+    /// By their first positions, which taking one out does not shift.
+    values: BTreeMap<usize, (String, Value<A>)>,
+    positions: HashMap<String, usize>,
     warnings: Vec<String>,
 }
 
 impl<A> Variables<A> {
     pub(crate) fn new(warnings: Vec<String>) -> Self {
-        Self { values: Vec::new(), warnings }
+        Self { values: BTreeMap::new(), positions: HashMap::new(), warnings }
     }
 
     pub(crate) fn push(&mut self, key: String, value: Value<A>, warning: Option<String>) {
-        self.values.push((key, value));
+        self.positions.insert(key.clone(), self.values.len());
+        self.values.insert(self.values.len(), (key, value));
         self.warnings.extend(warning);
     }
 
     /// The value with this key. The error lists near ones.
     pub fn get(&self, key: &str) -> Result<&Value<A>> {
-        Ok(&self.values[self.position(key)?].1)
+        Ok(&self.values[&self.position(key)?].1)
     }
 
     /// The numeric or logical array with this key.
@@ -38,7 +43,9 @@ impl<A> Variables<A> {
 
     /// Takes a value out.
     pub fn take(&mut self, key: &str) -> Result<Value<A>> {
-        Ok(self.values.remove(self.position(key)?).1)
+        let taken = self.values.remove(&self.position(key)?);
+        self.positions.remove(key);
+        Ok(taken.expect("each position has a value").1)
     }
 
     /// Takes a numeric or logical array out, for instance to upload it.
@@ -50,7 +57,7 @@ impl<A> Variables<A> {
 
     /// The keys and the values.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Value<A>)> {
-        self.values.iter().map(|(key, value)| (key.as_str(), value))
+        self.values.values().map(|(key, value)| (key.as_str(), value))
     }
 
     /// Oddities of the file that lost no data, ready to print.
@@ -59,18 +66,19 @@ impl<A> Variables<A> {
     }
 
     fn position(&self, key: &str) -> Result<usize> {
-        let keys = || self.iter().map(|(key, _)| key);
-        keys()
-            .position(|own| own == key)
-            .ok_or_else(|| path::not_found("loaded variable", key, keys()))
+        let keys = self.iter().map(|(key, _)| key);
+        self.positions
+            .get(key)
+            .copied()
+            .ok_or_else(|| path::not_found("loaded variable", key, keys))
     }
 }
 
 impl<A> IntoIterator for Variables<A> {
     type Item = (String, Value<A>);
-    type IntoIter = std::vec::IntoIter<Self::Item>;
+    type IntoIter = btree_map::IntoValues<usize, Self::Item>;
 
     fn into_iter(self) -> Self::IntoIter {
-        self.values.into_iter()
+        self.values.into_values()
     }
 }

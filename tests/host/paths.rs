@@ -100,3 +100,19 @@ fn info_and_a_load_agree_on_random_paths() {
     }
     assert!(valid > 100);
 }
+
+#[test]
+fn thousands_of_paths_keep_their_order_and_can_be_taken_in_any() {
+    let (w, count) = (Writer::V7, 5000);
+    let cells: Vec<_> = (0..count).map(|n| w.doubles("", &[1, 1], &[n as f64])).collect();
+    let paths: Vec<_> = (1..=count).rev().map(|n| format!("c{{{n}}}")).collect();
+    let twice: Vec<_> = paths.iter().chain(&paths).map(String::as_str).collect();
+    let file = w.file(&[w.cell("c", &[count, 1], &cells)]);
+    let mut loaded = try_load(&file, &selecting(&twice)).unwrap();
+    for n in (0..count).step_by(2) {
+        let array = loaded.take_array(&format!("c{{{}}}", n + 1)).unwrap();
+        assert_eq!(array.as_slice::<f64>().unwrap(), [n as f64]);
+    }
+    assert!(loaded.iter().map(|(key, _)| key).eq(paths.iter().step_by(2)));
+    assert!(loaded.get("c{1}").is_err() && loaded.get("c{2}").is_ok());
+}
