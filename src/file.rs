@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, fs::File};
 
-use matgpu_core::{Error, Result, threads};
+use matgpu_core::{Error, ErrorKind, Result, threads};
 use matgpu_cuda::{DeviceArray, Gpu, HostArray, Space};
 use matgpu_format::{Catalog, Limits, Source, Version};
 
@@ -164,17 +164,23 @@ impl MatFile {
             load::discard(requests, options)
         };
         let mut errors: Vec<_> = self.damage().collect();
+        let mut warnings = self.named_warnings();
         match check(&mut self.names()) {
-            Ok(warnings) if errors.is_empty() => {
-                return Ok([self.named_warnings(), warnings].concat());
-            }
-            Ok(_) => {}
+            Ok(found) => warnings.extend(found),
             Err(first) => {
-                errors.extend(self.names().filter_map(|name| check(&mut [name].into_iter()).err()));
-                errors.extend(errors.is_empty().then_some(first));
+                for name in self.names() {
+                    match check(&mut [name].into_iter()) {
+                        Ok(found) => warnings.extend(found),
+                        Err(error) => errors.push(error),
+                    }
+                }
+                // Variables that fit in memory only one at a time are still sound.
+                if errors.is_empty() && first.kind() != ErrorKind::OutOfMemory {
+                    errors.push(first);
+                }
             }
         }
-        Err(errors)
+        if errors.is_empty() { Ok(warnings) } else { Err(errors) }
     }
 
     pub(crate) fn catalog(&self) -> &Catalog {

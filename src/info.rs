@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use matgpu_core::{ElementType, Result, element_count};
 use matgpu_format::{
-    ArrayId, Catalog, Container, Filter, Kind, Node, Piece, Role, Stored, Version, Visitor,
+    ArrayId, Catalog, Container, Fields, Filter, Kind, Node, Piece, Role, Stored, Version, Visitor,
 };
 
+use crate::budget::Budget;
 use crate::path;
 use crate::select::Selector;
 use crate::subscripts::Subset;
@@ -73,6 +74,7 @@ pub(crate) fn describe(catalog: &Catalog, path: &str, depth: usize) -> Result<In
             looks_at_pieces: catalog.version() != Version::V4,
             in_stream: entry.stream().is_some(),
             arrays: Vec::new(),
+            budget: Budget::for_listing(),
         };
         let is_outside = head.container().is_none() || depth == 0 && steps.is_empty();
         // Other writers than MATLAB count bytes or code points, so only the text tells its width.
@@ -84,7 +86,7 @@ pub(crate) fn describe(catalog: &Catalog, path: &str, depth: usize) -> Result<In
             Some(catalog.walk(entry, &mut lister)?)
         };
         let found = path::follow(Some(walked.as_ref().unwrap_or(head)), &steps)?;
-        Ok(lister.info(found.node.unwrap_or(&Node::empty()), found.subset.as_ref(), depth))
+        lister.info(found.node.unwrap_or(&Node::empty()), found.subset.as_ref(), depth)
     };
     describe().map_err(|error: matgpu_core::Error| error.within(&entry.name).at(entry.offset))
 }
@@ -95,6 +97,7 @@ struct Lister<'a> {
     looks_at_pieces: bool,
     in_stream: bool,
     arrays: Vec<Storage>,
+    budget: Budget,
 }
 
 struct Storage {
@@ -104,7 +107,9 @@ struct Storage {
 }
 
 impl Lister<'_> {
-    fn info(&self, node: &Node, subset: Option<&Subset>, depth: usize) -> Info {
+    fn info(&self, node: &Node, subset: Option<&Subset>, depth: usize) -> Result<Info> {
+        // Three short allocations come with it.
+        self.budget.keep(size_of::<(String, Info)>() + node.footprint())?;
         let (kind, id) = match &node.kind {
             Kind::Dense { element, id } => (InfoKind::Array(*element), *id),
             Kind::Text { id } => (InfoKind::Text, *id),
@@ -113,7 +118,10 @@ impl Lister<'_> {
             }
             Kind::Container { fields: None, .. } => (InfoKind::Cell, None),
             Kind::Container { fields: Some(fields), .. } => {
-                (InfoKind::Struct { fields: fields.names().to_vec() }, None)
+                let names = fields.names();
+                let len = names.iter().map(String::len).sum();
+                self.budget.keep(Fields::footprint(names.len(), len))?;
+                (InfoKind::Struct { fields: names.to_vec() }, None)
             }
             Kind::Opaque { .. } => (InfoKind::Opaque, None),
         };
@@ -130,15 +138,17 @@ impl Lister<'_> {
                     |index| assigned.next_if(|&(own, _)| own == index).unwrap_or((index, &empty));
                 inside = (0..container.child_count()).map(child).collect();
             }
-            children.extend(
-                inside.into_iter().map(|(index, child)| {
-                    (container.step(index), self.info(child, None, depth - 1))
-                }),
-            );
+            self.budget.borrow(inside.len() * size_of::<(String, Info)>())?;
+            children.reserve_exact(inside.len());
+            for (index, child) in inside {
+                let step = container.step(index);
+                self.budget.keep(step.len())?;
+                children.push((step, self.info(child, None, depth - 1)?));
+            }
         }
         let storage = id.map(|id| &self.arrays[id]);
         let has_compressed_child = children.iter().any(|(_, child): &(_, Info)| child.compressed);
-        Info {
+        Ok(Info {
             class: node.class().to_owned(),
             shape: shape.to_vec(),
             kind,
@@ -147,7 +157,7 @@ impl Lister<'_> {
                 || storage.is_some_and(|storage| storage.compressed),
             chunk_shape: storage.and_then(|storage| storage.chunk_shape.clone()),
             children,
-        }
+        })
     }
 }
 
@@ -165,11 +175,21 @@ impl Visitor for Lister<'_> {
         self.selector.is_finished()
     }
 
+    fn keep(&mut self, bytes: usize) -> Result<()> {
+        // A list that grows is at times half empty.
+        self.budget.keep(2 * bytes)
+    }
+
+    fn borrow(&mut self, bytes: usize) -> Result<()> {
+        self.budget.borrow(bytes)
+    }
+
     fn wants_data(&self) -> bool {
         self.looks_at_pieces
     }
 
     fn array(&mut self, _role: Role, _element: ElementType, shape: &[usize]) -> Result<ArrayId> {
+        self.keep(size_of::<Storage>() + size_of_val(shape))?;
         self.arrays.push(Storage { shape: shape.into(), compressed: false, chunk_shape: None });
         Ok(self.arrays.len() - 1)
     }

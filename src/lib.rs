@@ -25,6 +25,7 @@
 //!
 //! Values arrive in MATLAB's class and shape, column-major, with complex parts interleaved.
 
+mod budget;
 mod buffer;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -90,14 +90,14 @@ impl Text {
 
     /// The rows as strings, with their trailing spaces. Above two dimensions, page follows page.
     pub fn rows(&self) -> Vec<String> {
-        self.unit_rows().map(|row| String::from_utf16_lossy(&row)).collect()
+        self.unit_rows().map(|row| String::from_utf16_lossy(&row.collect::<Vec<_>>())).collect()
     }
 
-    pub(crate) fn unit_rows(&self) -> impl Iterator<Item = Vec<u16>> {
+    pub(crate) fn unit_rows(&self) -> impl Iterator<Item = impl Iterator<Item = u16>> {
         let units: &[u16] = self.0.as_slice().expect("text is loaded as u16");
         let (height, width) = (self.0.shape()[0], self.0.shape()[1]);
         units.chunks(height.saturating_mul(width).max(1)).flat_map(move |page| {
-            (0..height).map(move |first| page[first..].iter().step_by(height).copied().collect())
+            (0..height).map(move |first| page[first..].iter().step_by(height).copied())
         })
     }
 }

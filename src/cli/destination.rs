@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::options::{Options, To};
 use super::output::say;
+use crate::budget::Budget;
 use crate::{
     Arrangement, DeviceArray, Error, ErrorKind, Gpu, HostArray, Inflate, Inflater, Layout,
     LoadOptions, MatFile, Memory, Order, Pin, Result, Sampling, Space, TexelFormat, Texture, Value,
@@ -192,6 +193,7 @@ impl<'a> Tight<'a> {
         if array.layout().arrangement() == arrangement {
             return Ok(Self::Borrowed(array));
         }
+        Budget::for_load(None).spend(array.layout().data_bytes(), true)?;
         array.rearranged(Space::Pageable, arrangement, None).map(Self::Owned)
     }
 }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use matgpu_core::threads;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::output::{Table, class_text, count, not_decoded, say, size, warn_of, write_json};
+use crate::budget::Budget;
 use crate::{Error, Info, InfoKind, MatFile, Printable, ShapeText, Version};
 
 /// List what a file holds: path, class, shape, size and compression
@@ -81,17 +82,29 @@ impl Command {
         let (name, bytes) = (Printable(file.name()), size(file.size() as usize));
         writeln!(out, "{name}: {version}, {bytes}, {}\n", count(listed.len(), "variable"))?;
         let mut table = Table::new(&["PATH", "CLASS", "SHAPE", "SIZE", "STORAGE"]);
+        let budget = Budget::for_listing();
         for Listed { name, info, .. } in listed {
             match info {
-                Some(info) => self.add_rows(&mut table, name, info, 0),
+                Some(info) => self
+                    .add_rows(&mut table, &budget, name, info, 0)
+                    .map_err(|error| error.within(name).in_file(file.name()))?,
                 None => table.push(&[name, "unreadable"]),
             }
         }
         Ok(table.write(out)?)
     }
 
-    fn add_rows(&self, table: &mut Table, path: &str, info: &Info, level: usize) {
+    fn add_rows(
+        &self,
+        table: &mut Table,
+        budget: &Budget,
+        path: &str,
+        info: &Info,
+        level: usize,
+    ) -> crate::Result<()> {
         const MOST_ELEMENTS: usize = 10;
+        const BYTES_PER_ROW: usize = 384;
+        budget.keep(BYTES_PER_ROW + 2 * (path.len() + level + size_of_val(&info.shape[..])))?;
         let class = match info.kind {
             InfoKind::Array(element) => class_text(element, false),
             InfoKind::Sparse { element, .. } => class_text(element, true),
@@ -115,13 +128,14 @@ impl Command {
             _ => MOST_ELEMENTS,
         };
         for (step, child) in info.children.iter().take(most) {
-            self.add_rows(table, &format!("{path}{step}"), child, level + 1);
+            self.add_rows(table, budget, &format!("{path}{step}"), child, level + 1)?;
         }
         if let hidden @ 1.. = info.children.len().saturating_sub(most) {
             let indent = "  ".repeat(level + 1);
             table
                 .push(&[format!("{indent}... and {hidden} more; --depth {} lists all", level + 1)]);
         }
+        Ok(())
     }
 }
 
@@ -158,8 +172,23 @@ struct Described<'a> {
     nnz: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     chunk_shape: Option<&'a [usize]>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    children: Vec<Described<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    children: Option<Children<'a>>,
+}
+
+/// There may be millions, so each is described only as it is written.
+struct Children<'a> {
+    path: String,
+    of: &'a Info,
+}
+
+impl Serialize for Children<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { path, of } = self;
+        let each =
+            of.children.iter().map(|(step, child)| Described::new(format!("{path}{step}"), child));
+        serializer.collect_seq(each)
+    }
 }
 
 impl<'a> Described<'a> {
@@ -172,9 +201,9 @@ impl<'a> Described<'a> {
             InfoKind::Struct { .. } => ("struct", None, None),
             InfoKind::Opaque => ("opaque", None, None),
         };
-        let child = |(step, child): &'a (String, Info)| Self::new(format!("{path}{step}"), child);
         Self {
-            children: info.children.iter().map(child).collect(),
+            children: (!info.children.is_empty())
+                .then(|| Children { path: path.clone(), of: info }),
             path,
             kind,
             class: &info.class,

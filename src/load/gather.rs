@@ -3,15 +3,15 @@
 use matgpu_core::{Layout, Result, StridedCopy, Target, threads};
 use matgpu_cuda::{Arena, Lane, RawArray, Space};
 
-use super::budget::Budget;
 use super::route::Routed;
 use super::stage::{CAPACITY, Stage};
 use crate::LoadOptions;
+use crate::budget::Budget;
 
 /// An unfilled array, if it is within the options' limit on memory.
 pub(crate) fn allocate(space: Space, layout: Layout, options: &LoadOptions) -> Result<RawArray> {
     let on_host = !matches!(space, Space::Device(_));
-    Budget::new(options.memory_limit).spend(layout.size_bytes(), on_host)?;
+    Budget::for_load(options.memory_limit).spend(layout.size_bytes(), on_host)?;
     Arena::new(space, options.threads.unwrap_or_else(threads::available)).allocate_alone(layout)
 }
 

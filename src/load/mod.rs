@@ -7,7 +7,6 @@
 
 mod ahead;
 mod assemble;
-mod budget;
 mod choose;
 mod chunks;
 mod cpu_stream;
@@ -30,11 +29,11 @@ use matgpu_format::{Entry, Stream};
 
 pub use self::assemble::Array;
 pub(crate) use self::assemble::children_within;
-use self::budget::Budget;
 use self::choose::Workload;
 use self::monitor::Monitor;
 use self::plan::Walked;
 use self::stage::Stage;
+use crate::budget::Budget;
 use crate::path::{self, Step};
 use crate::{LoadOptions, MatFile, Selection, Value};
 
@@ -181,13 +180,15 @@ impl<'a> Load<'a> {
             },
             arena: Arena::new(space, threads),
             text_arena: on_device.then(|| Arena::new(Space::Pageable, threads)),
-            budget: Budget::new(options.memory_limit),
+            budget: Budget::for_load(options.memory_limit),
             monitor: Monitor::new(options),
             discards: false,
         }
     }
 
     fn run<A: Array>(&self, requests: Vec<Request>) -> Result<Vec<Loaded<A>>> {
+        const BYTES_PER_REQUEST: usize = 1536;
+        self.budget.keep(requests.len() * BYTES_PER_REQUEST)?;
         let mut values: Vec<_> = requests.iter().map(|_| None).collect();
         let tasks = tasks(&requests)?;
         for (task, mut walked) in tasks.iter().zip(self.transfer(&tasks)?) {

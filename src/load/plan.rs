@@ -19,6 +19,9 @@ use crate::IndexWidth;
 use crate::select::Selector;
 use crate::subscripts::Subscripts;
 
+/// Its output, the copies that fill it and its alignment.
+const BOOKKEEPING_PER_ARRAY: usize = 384;
+
 /// Takes the pieces that lie as they are in the file, or in the stream being walked.
 pub(super) trait Mover {
     /// Who inflates the pieces, if they are in a stream.
@@ -145,6 +148,7 @@ impl<'a, M: Mover> Planner<'a, M> {
             ),
         };
         let space = arena.space();
+        load.budget.keep(BOOKKEEPING_PER_ARRAY)?;
         let (array, fitted, target) = match request.buffer.as_deref() {
             // A container's arrays would all be written there, by several threads at once.
             Some(_) if !self.fitted.insert(number) => return Err(not_dense()),
@@ -231,6 +235,17 @@ impl<M: Mover> Visitor for Planner<'_, M> {
 
     fn is_finished(&self) -> bool {
         self.selector.is_finished()
+    }
+
+    fn keep(&mut self, bytes: usize) -> Result<()> {
+        // Each path that wants a node gets a value for it, which is about twice its size, and
+        // growing or converting a tree holds it twice.
+        let values = self.selector.takers().count().max(1);
+        self.load.budget.keep(bytes * (2 + 4 * values))
+    }
+
+    fn borrow(&mut self, bytes: usize) -> Result<()> {
+        self.load.budget.borrow(bytes)
     }
 
     fn wants_data(&self) -> bool {

@@ -73,6 +73,11 @@ impl Node {
         }
     }
 
+    /// The bytes that it takes as a child, without its own children and field names.
+    pub fn footprint(&self) -> usize {
+        size_of::<(usize, Self)>() + size_of_val(&self.shape[..]) + self.class().len()
+    }
+
     /// Child `index` of a container, unless it is `[]` or was not entered.
     pub fn child(&self, index: usize) -> Option<&Self> {
         let Kind::Container { children, .. } = &self.kind else { return None };
@@ -119,6 +124,12 @@ impl Fields {
     /// `struct`, or the class of an old-style object.
     pub fn class(&self) -> &str {
         self.class.as_deref().unwrap_or("struct")
+    }
+
+    /// The bytes that `count` names take, if they have `len` bytes in all.
+    pub fn footprint(count: usize, len: usize) -> usize {
+        const LEAST_ALLOCATION: usize = 32;
+        count * (size_of::<String>() + LEAST_ALLOCATION) + len
     }
 
     /// The names in stored order, all different.

@@ -39,6 +39,17 @@ pub trait Visitor {
         false
     }
 
+    /// The tree of nodes grows by about this many bytes. A small file can hold millions of nodes,
+    /// so the visitor may refuse.
+    fn keep(&mut self, _bytes: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// The reader needs about this many bytes while it rebuilds one array. The visitor may refuse.
+    fn borrow(&mut self, _bytes: usize) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether the data of the current value is wanted. The methods below are called only if so.
     fn wants_data(&self) -> bool {
         false

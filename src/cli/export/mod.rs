@@ -16,9 +16,11 @@ use self::numpy::Numpy;
 use self::plan::{Batch, Part, Plan};
 use self::safetensors::Safetensors;
 use super::destination::{Destination, Held};
+use super::load::totals;
 use super::options::{Options, To};
 use super::output::{Bar, warn_of};
 use super::{atomic, wrong_usage};
+use crate::budget::Budget;
 use crate::value::undecodable;
 use crate::{ElementType, LoadOptions, MatFile, Order, Scalar, Selection, Sparse, Text, Value};
 
@@ -37,6 +39,9 @@ pub(super) struct Command {
     #[command(flatten)]
     options: Options,
 }
+
+/// The memory that an archive holds for each of its arrays until it is finished.
+const BYTES_PER_ENTRY: usize = 768;
 
 /// A format that takes arrays one after another.
 trait Archive {
@@ -89,6 +94,7 @@ impl Command {
                 options: self.options.for_loading().order(order),
                 archive,
                 names: Names::default(),
+                budget: Budget::new("archive's index", "export fewer arrays, with --var"),
                 notes: file.named_warnings(),
             };
             exporter.export(&batches)?;
@@ -117,6 +123,7 @@ struct Exporter<'a> {
     options: LoadOptions,
     archive: Box<dyn Archive + 'a>,
     names: Names,
+    budget: Budget,
     /// What to tell the user at the end.
     notes: Vec<String>,
 }
@@ -132,6 +139,10 @@ impl Exporter<'_> {
             let values =
                 self.load(batch.iter().map(|(selection, _)| selection.clone()).collect())?;
             for ((_, part), (path, value)) in batch.iter().zip(&values) {
+                // Each `[]` gets an entry too, and too many are best refused before the first.
+                self.budget
+                    .borrow(totals(value).0.saturating_mul(BYTES_PER_ENTRY))
+                    .map_err(|error| error.within(path).in_file(self.file.name()))?;
                 self.add_part(part, path, value)?;
             }
         }
@@ -179,6 +190,8 @@ impl Exporter<'_> {
     }
 
     fn add_leaf(&mut self, path: &str, leaf: &Value<Held>) -> Result<()> {
+        let entries = if matches!(leaf, Value::Sparse(_)) { 4 } else { 1 };
+        self.budget.keep(entries * (BYTES_PER_ENTRY + 4 * path.len()))?;
         if let Value::Opaque { class } = leaf {
             self.notes.push(format!("skipped \"{path}\": {}", undecodable(class)));
             return Ok(());

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::iter;
 
 use anyhow::{Result, bail, ensure};
 use zip::write::SimpleFileOptions;
@@ -68,19 +69,17 @@ impl Archive for Numpy<'_> {
     }
 
     fn add_text(&mut self, name: &str, text: &Text) -> Result<()> {
-        // NumPy's strings can hold half of a surrogate pair, so nothing is replaced.
-        let points = |row: Vec<u16>| {
-            let decoded = char::decode_utf16(row);
-            decoded.map(|c| c.map_or_else(|lone| lone.unpaired_surrogate().into(), u32::from))
-        };
         let measure = |(rows, width), row| (rows + 1, points(row).count().max(width));
         let (rows, width) = text.unit_rows().fold((0, 1), measure);
         self.open(name, &header(&format!("'<U{width}'"), &[rows], Order::Row)?, rows * width * 4)?;
-        text.unit_rows().try_for_each(|row| {
-            let mut row: Vec<u32> = points(row).collect();
-            row.resize(width, 0);
-            self.write(bytemuck::cast_slice(&row))
-        })
+        // One row may be most of the memory, so it is widened a part at a time.
+        let padded = |row| points(row).chain(iter::repeat(0)).take(width);
+        let mut points = text.unit_rows().flat_map(padded).peekable();
+        while points.peek().is_some() {
+            let part: Vec<u32> = points.by_ref().take(1 << 16).collect();
+            self.write(bytemuck::cast_slice(&part))?;
+        }
+        Ok(())
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
@@ -90,6 +89,12 @@ impl Archive for Numpy<'_> {
             Self::Npy(_, None) => bail!("there is no array to write"),
         }
     }
+}
+
+/// NumPy's strings can hold half of a surrogate pair, so nothing is replaced.
+fn points(row: impl Iterator<Item = u16>) -> impl Iterator<Item = u32> {
+    let decoded = char::decode_utf16(row);
+    decoded.map(|c| c.map_or_else(|lone| lone.unpaired_surrogate().into(), u32::from))
 }
 
 /// A Python literal for the type.

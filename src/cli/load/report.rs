@@ -103,7 +103,7 @@ impl<'a> Report<'a> {
 }
 
 /// The number of leaves, and their bytes without padding.
-fn totals(value: &Value<Held>) -> (usize, usize) {
+pub(in crate::cli) fn totals(value: &Value<Held>) -> (usize, usize) {
     let children = match value {
         Value::Array(array) => return (1, array.layout().data_bytes()),
         Value::Text(text) => return (1, text.units().layout().data_bytes()),

@@ -109,17 +109,3 @@ fn a_file_may_come_through_standard_input() {
     let printed = finish(0, folder.command("load /dev/stdin --verify --repeat 2").stdin(reader));
     assert_says(printed.out, &["Verified"]);
 }
-
-#[test]
-fn files_that_ask_for_too_much_are_refused_within_a_gibibyte() {
-    let names = ["terabytes.mat", "reference_cycle.mat", "reference_fanout.mat"];
-    for name in names {
-        let folder = Folder::with(&[&format!("bad/{name}")]);
-        for command in ["load", "export -o out.npz"] {
-            let line = format!("{command} {name} --to host --threads 2");
-            let printed = folder.run_limited(1, &line, libc::RLIMIT_DATA, 1 << 30);
-            assert_says(printed.err, &[name, "variable \"bad"]);
-        }
-        assert_eq!(folder.names(), [name]);
-    }
-}

@@ -2,6 +2,7 @@
 
 mod export;
 mod inspect;
+mod limits;
 mod load;
 mod usage;
 

@@ -34,6 +34,8 @@ pub(super) fn describe(
     let element = ElementType { scalar: Scalar::F64, complex: width == 4 };
     let mut parts = None;
     if visitor.wants_data() {
+        // Sorting them, and then delivering them, takes as much again.
+        visitor.borrow(count.saturating_mul(2 * size_of::<Nonzero>()))?;
         let nonzeros = table().nonzeros(count, rows, columns)?;
         count = nonzeros.len();
         let role = Role::SparseIndices { largest: rows.max(count) };

@@ -8,6 +8,9 @@ use super::syntax::{MI_UTF8, MI_UTF16, MI_UTF32, TAG_LEN, Tag};
 use crate::rows::{SPACE, rebuild_rows};
 use crate::{Feed, Input, Kind, Node, Piece, Role, Stored};
 
+/// The memory that transcoding takes at its peak, for each stored byte.
+const TRANSCODING_OVERHEAD: usize = 12;
+
 pub(super) fn describe(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -> Result<Node> {
     let tag = data(feed.input(), cursor)?;
     let mut shape = header.shape.clone();
@@ -26,7 +29,10 @@ pub(super) fn describe(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header
                 return Ok(Node { shape, kind: Kind::Text { id } });
             }
             Some(_) => return Err(mismatch(&shape, tag.len)),
-            None => Stored::Inline(transcode(feed.input(), tag, cursor.order, &mut shape)?),
+            None => {
+                feed.visitor().borrow(tag.len as usize * TRANSCODING_OVERHEAD)?;
+                Stored::Inline(transcode(feed.input(), tag, cursor.order, &mut shape)?)
+            }
         },
         _ => Stored::Repeated(SPACE.to_ne_bytes().to_vec()),
     };

@@ -70,6 +70,7 @@ impl<'a> Walk<'a> {
             let child = self.child(cursor, container, index, depth + 1);
             if let Some(node) = child.map_err(|error| error.within(&container.step(index)))? {
                 self.allowance.keep(1)?;
+                self.feed.visitor().keep(node.footprint())?;
                 children.push((index, node));
             }
         }
@@ -150,6 +151,7 @@ impl<'a> Walk<'a> {
             return Ok(fields.clone());
         }
         self.allowance.keep(table.len as usize / width.min(64))?;
+        self.feed.visitor().keep(Fields::footprint(count as usize, table.len as usize))?;
         let fields = Fields::new(key.0.as_deref(), key.2.chunks(width).map(syntax::name).collect());
         self.known_fields.insert(key, fields.clone());
         Ok(fields)

@@ -203,6 +203,8 @@ impl<'a> Walk<'a> {
             return Ok(fields.clone());
         }
         self.allowance.keep(key.1.len())?;
+        let len = key.1.iter().map(String::len).sum();
+        self.arrays.visitor.keep(Fields::footprint(key.1.len(), len))?;
         let fields = Fields::new(key.0.as_deref(), key.1.clone());
         self.known_fields.insert(key, fields.clone());
         Ok(fields)
@@ -232,6 +234,7 @@ impl<'a> Walk<'a> {
             self.arrays.visitor.leave();
             if let Some(node) = child {
                 self.allowance.keep(1)?;
+                self.arrays.visitor.keep(node.footprint())?;
                 children.push((index, node));
             }
         }

@@ -1,0 +1,164 @@
+//! Refuses work that would not fit, before it allocates. Linux would grant the memory and then
+//! kill the process for using it, and Rust aborts when a small allocation fails.
+
+use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
+use std::{fs, path::Path};
+
+use matgpu_core::{ByteSize, Error, ErrorKind, Result};
+use matgpu_cuda::{Memory, RawArray};
+
+/// Asking the system takes longer than a load of less than this.
+const ALWAYS_FITS: usize = 32 << 20;
+/// Left free for threads and their buffers, and for what is granted without asking.
+const SPARE_BYTES: usize = 2 * ALWAYS_FITS;
+/// What all budgets together may still grant before one asks again, as small work adds up.
+static CREDIT: AtomicIsize = AtomicIsize::new(ALWAYS_FITS as isize);
+
+/// The memory of one piece of work.
+pub(crate) struct Budget {
+    /// What a refusal calls the work, and the remedy that it gives.
+    work: &'static str,
+    remedy: &'static str,
+    /// A limit on the arrays, which then do not count against the host's memory.
+    stated: Option<usize>,
+    arrays: AtomicUsize,
+    bookkeeping: AtomicUsize,
+    /// The least that the system was found to have for this work.
+    available: AtomicUsize,
+}
+
+impl Budget {
+    pub(crate) fn new(work: &'static str, remedy: &'static str) -> Self {
+        let [arrays, bookkeeping, available] = [0, 0, usize::MAX].map(AtomicUsize::new);
+        Self { work, remedy, stated: None, arrays, bookkeeping, available }
+    }
+
+    pub(crate) fn for_load(stated: Option<usize>) -> Self {
+        Self { stated, ..Self::new("load", "load fewer variables or a slice") }
+    }
+
+    pub(crate) fn for_listing() -> Self {
+        Self::new("listing", "list fewer levels")
+    }
+
+    /// Takes the bytes of an array.
+    pub(crate) fn spend(&self, bytes: usize, on_host: bool) -> Result<()> {
+        match self.stated {
+            Some(limit) => {
+                self.check(add(&self.arrays, bytes), limit, "the memory limit that was set")
+            }
+            None if on_host => self.take_from_host(&self.arrays, bytes),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes host memory for anything but the elements of arrays.
+    pub(crate) fn keep(&self, bytes: usize) -> Result<()> {
+        self.take_from_host(&self.bookkeeping, bytes)
+    }
+
+    /// Forgets all arrays but these.
+    pub(crate) fn reset_to<'a>(&self, arrays: impl Iterator<Item = &'a RawArray>) {
+        self.arrays.store(0, Relaxed);
+        arrays.for_each(|array| {
+            _ = self.spend(array.layout().size_bytes(), array.memory() != Memory::Gpu)
+        });
+    }
+
+    /// Checks room for memory that is soon given back.
+    pub(crate) fn borrow(&self, bytes: usize) -> Result<()> {
+        self.check_host(0, bytes)
+    }
+
+    fn take_from_host(&self, counter: &AtomicUsize, bytes: usize) -> Result<()> {
+        add(counter, bytes);
+        CREDIT.fetch_sub(isize::try_from(bytes).unwrap_or(isize::MAX), Relaxed);
+        self.check_host(bytes, 0)
+    }
+
+    /// Of what the work holds, `new` bytes are not yet allocated. It wants `borrowed` more.
+    fn check_host(&self, new: usize, borrowed: usize) -> Result<()> {
+        let arrays = if self.stated.is_some() { 0 } else { self.arrays.load(Relaxed) };
+        let held = arrays.saturating_add(self.bookkeeping.load(Relaxed));
+        let needed = held.saturating_add(borrowed);
+        let has_asked = self.available.load(Relaxed) < usize::MAX;
+        if needed > ALWAYS_FITS && !has_asked || CREDIT.load(Relaxed) < 0 {
+            let free = available_memory().saturating_sub(SPARE_BYTES);
+            CREDIT.store((free.saturating_sub(new) / 8) as isize, Relaxed);
+            // Earlier arrays may have no pages yet, so a later answer can only lower the figure.
+            self.available.fetch_min(free.saturating_add(held.saturating_sub(new)), Relaxed);
+        }
+        self.check(needed, self.available.load(Relaxed), "the host memory that is available")
+    }
+
+    fn check(&self, needed: usize, limit: usize, what: &str) -> Result<()> {
+        if needed <= limit {
+            return Ok(());
+        }
+        let Self { work, remedy, .. } = self;
+        let [needed, limit] = [needed, limit].map(|bytes| ByteSize(bytes as u64).to_string());
+        // Work that grows in small steps is refused just past the limit.
+        let needed = if needed == limit { format!("over {needed}") } else { needed + " or more" };
+        let message = format!("the {work} needs {needed}, and {what} is {limit}; {remedy}");
+        Err(Error::new(ErrorKind::OutOfMemory, message))
+    }
+}
+
+fn add(counter: &AtomicUsize, bytes: usize) -> usize {
+    counter.fetch_add(bytes, Relaxed).saturating_add(bytes)
+}
+
+/// The least that the machine, any control group around this process, or its `ulimit` has left.
+fn available_memory() -> usize {
+    let kibibytes = |file, key| number_in(Path::new(file), key).map(|number| number << 10);
+    let machine = kibibytes("/proc/meminfo", "MemAvailable:");
+    let left_under = |(limit, usage)| {
+        let limit = number_in(Path::new("/proc/self/limits"), limit)?;
+        Some(limit.saturating_sub(kibibytes("/proc/self/status", usage)?))
+    };
+    let ulimits = [("Max address space", "VmSize:"), ("Max data size", "VmData:")].map(left_under);
+    let memberships = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let groups = memberships.lines().filter_map(|line| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
+        let (root, files) = match controllers {
+            "" => (
+                "/sys/fs/cgroup",
+                ["memory.max", "memory.current", "active_file ", "inactive_file "],
+            ),
+            "memory" => (
+                "/sys/fs/cgroup/memory",
+                [
+                    "memory.limit_in_bytes",
+                    "memory.usage_in_bytes",
+                    "total_active_file ",
+                    "total_inactive_file ",
+                ],
+            ),
+            _ => return None,
+        };
+        Path::new(path)
+            .ancestors()
+            .filter_map(|group| left_in_group(&Path::new(root).join(group), files))
+            .min()
+    });
+    groups.chain(machine).chain(ulimits.into_iter().flatten()).min().unwrap_or(usize::MAX)
+}
+
+/// The page cache counts as used, but gives way.
+fn left_in_group(group: &Path, [limit, usage, caches @ ..]: [&str; 4]) -> Option<usize> {
+    let limit = number_in(&group.join(limit), "")?;
+    let cache: usize =
+        caches.iter().filter_map(|key| number_in(&group.join("memory.stat"), key)).sum();
+    Some(limit.saturating_sub(number_in(&group.join(usage), "")?.saturating_sub(cache)))
+}
+
+fn number_in(file: &Path, key: &str) -> Option<usize> {
+    fs::read_to_string(file)
+        .ok()?
+        .lines()
+        .find_map(|line| line.strip_prefix(key))?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
+}
