@@ -69,3 +69,7 @@ pub use crate::variables::Variables;
 pub fn load_mat_pinned(path: impl AsRef<std::path::Path>) -> Result<Variables<HostArray>> {
     MatFile::open(path)?.load_pinned(&LoadOptions::new())
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct ReadmeExamples;

@@ -49,11 +49,15 @@ impl StridedCopy {
         conversion: Conversion,
         axes: impl IntoIterator<Item = Axis>,
     ) -> Option<Self> {
-        let mut axes: SmallVec<[Axis; 3]> =
-            axes.into_iter().filter(|axis| axis.count != 1).collect();
-        if axes.iter().any(|axis| axis.count == 0) {
-            return None;
+        let mut sorted = SmallVec::<[Axis; 3]>::new();
+        for axis in axes {
+            match axis.count {
+                0 => return None,
+                1 => {}
+                _ => sorted.push(axis),
+            }
         }
+        let mut axes = sorted;
         axes.sort_unstable_by_key(|axis| axis.to_stride.unsigned_abs());
         axes.dedup_by(|outer, inner| {
             let continues = outer.from_stride == inner.from_stride * inner.count
@@ -186,6 +190,9 @@ impl StridedCopy {
         widest_gap: usize,
         take: &mut impl FnMut(Self) -> Result<(), E>,
     ) -> Result<(), E> {
+        if self.source_span() <= longest.min(widest_gap) {
+            return take(self);
+        }
         let has_gap = |axis: &Axis| {
             let inner = self.axes.iter().filter(|other| other.from_stride < axis.from_stride);
             axis.from_stride.saturating_sub(inner.map(Axis::source_reach).sum()) > widest_gap

@@ -208,7 +208,8 @@ impl Layout {
 
     /// The number of elements.
     pub fn len(&self) -> usize {
-        element_count(&self.shape).expect("the constructors check the size")
+        // The constructors check the size, so only the extents beside a zero can overflow.
+        self.shape.iter().fold(1, |count, &extent| count.wrapping_mul(extent))
     }
 
     /// Whether there are no elements.
@@ -228,7 +229,7 @@ impl Layout {
 
     /// The dimensions from the fastest-varying to the slowest.
     pub fn axis_order(&self) -> Dims {
-        axis_order(self.shape.len(), self.arrangement)
+        axis_order(self.shape.len(), self.arrangement).collect()
     }
 
     /// The bytes from one contiguous run (a column, in column-major order) to the next.
@@ -290,14 +291,13 @@ fn too_large(element: ElementType, shape: &[usize]) -> Error {
     )
 }
 
-fn axis_order(rank: usize, arrangement: Arrangement) -> Dims {
-    let mut axes: Dims = (0..rank).collect();
-    match (arrangement.order, arrangement.packing) {
-        (Order::Column, _) => {}
-        (Order::Row, Packing::Padded(_)) => axes.swap(0, 1),
-        (Order::Row, _) => axes.reverse(),
-    }
-    axes
+fn axis_order(rank: usize, arrangement: Arrangement) -> impl Iterator<Item = usize> {
+    (0..rank).map(move |position| match (arrangement.order, arrangement.packing) {
+        (Order::Column, _) => position,
+        (Order::Row, Packing::Padded(_)) if position < 2 => 1 - position,
+        (Order::Row, Packing::Padded(_)) => position,
+        (Order::Row, _) => rank - 1 - position,
+    })
 }
 
 /// The strides and the size of one plane, unless that is too large.
@@ -310,7 +310,7 @@ fn strides(
     let count = element_count(shape)?;
     let mut strides = Dims::from_elem(0, shape.len());
     let mut stride = item;
-    for (position, axis) in axis_order(shape.len(), arrangement).into_iter().enumerate() {
+    for (position, axis) in axis_order(shape.len(), arrangement).enumerate() {
         strides[axis] = stride;
         let extent = match arrangement.packing {
             Packing::Padded(multiple) if position < 2 => {

@@ -121,7 +121,7 @@ template <class Items> __device__ inline void move_tile(const Copy& copy, TileSp
 
 // For transposes. The source is contiguous along x and the destination along y, so a block reads a
 // tile along x into shared memory and writes it along y.
-extern "C" __global__ void __launch_bounds__(THREADS, 4) place_tiled(const __grid_constant__ Plan plan) {
+extern "C" __global__ void __launch_bounds__(THREADS, 3) place_tiled(const __grid_constant__ Plan plan) {
     __shared__ Copy copy;
     __shared__ TileSpace space;
     const u32 block = find_copy(plan, copy);

@@ -39,9 +39,7 @@ impl Lane {
         }
         Ok(Self {
             stream: Stream::new(gpu)?,
-            pinned: Block::new(Space::Pinned(gpu, Pin::Register), 2 * Self::CAPACITY, 1).or_else(
-                |_| Block::new(Space::Pinned(gpu, Pin::HostAlloc), 2 * Self::CAPACITY, 1),
-            )?,
+            pinned: Block::new(Space::Pinned(gpu, Pin::Auto), 2 * Self::CAPACITY, 1)?,
             staging: None,
             sent: [Event::new(gpu)?, Event::new(gpu)?],
             current: 0,
@@ -86,6 +84,7 @@ impl Lane {
     }
 
     /// The current buffer, once the bus has finished with it.
+    #[inline]
     pub(crate) fn buffer(&mut self) -> Result<&mut [u8]> {
         if !self.is_current_idle {
             self.sent[self.current].synchronize()?;

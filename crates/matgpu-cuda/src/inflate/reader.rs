@@ -115,6 +115,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Brings `len` bytes of the open stream to the host.
+    #[inline]
     pub fn bytes(&mut self, offset: usize, len: usize) -> Result<&[u8]> {
         let position = self.start as usize + offset;
         // What was fetched may run on into the next stream.
@@ -127,6 +128,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Fetches further ahead the closer together the requests lie.
+    #[cold]
     fn mirror(&mut self, offset: usize, len: usize) -> Result<()> {
         // Fetching this much more costs about as much as one more fetch.
         const CHEAP_GAP: usize = 256 << 10;

@@ -179,7 +179,11 @@ impl Block {
                 cuda(gpu, Memory::HostAlloc)?
             }
             Space::Pinned(gpu, Pin::HostAlloc) => cuda(gpu, Memory::HostAlloc)?,
-            Space::Pinned(gpu, _) => cuda(gpu, Memory::Register)?,
+            // Some platforms cannot register memory.
+            Space::Pinned(gpu, Pin::Auto) => {
+                cuda(gpu, Memory::Register).or_else(|_| cuda(gpu, Memory::HostAlloc))?
+            }
+            Space::Pinned(gpu, Pin::Register) => cuda(gpu, Memory::Register)?,
             Space::Device(gpu) => cuda(gpu, Memory::Gpu)?,
         };
         Ok(Self { address, len, backing: Some(backing), last_use: Mutex::default() })

@@ -163,6 +163,9 @@ pub(super) fn in_wide_words(copy: StridedCopy) -> StridedCopy {
     });
     let word =
         [Scalar::U8, Scalar::U16, Scalar::U32, Scalar::U64][bits.trailing_zeros().min(3) as usize];
+    if word.size() == copy.conversion.from.size() {
+        return copy;
+    }
     let words = Axis {
         count: run / word.size(),
         from_stride: word.size(),
@@ -180,11 +183,14 @@ pub(super) fn in_wide_words(copy: StridedCopy) -> StridedCopy {
 /// Takes axes in destination order. If the copy needs tiles, it puts first those along which the
 /// source is contiguous, and gives their number.
 fn arrange_for_tiles(axes: &mut Axes, item_bytes: usize) -> Option<usize> {
+    if axes.is_sorted_by_key(|axis| axis.from_stride) {
+        return None;
+    }
     let mut by_source: SmallVec<[usize; MOST_AXES]> = (0..axes.len()).collect();
     by_source.sort_by_key(|&index| axes[index].from_stride);
     let shared =
         by_source.iter().zip(0..).take_while(|&(&index, position)| index == position).count();
-    if shared == axes.len() || count(&axes[..shared]) * item_bytes >= 64 {
+    if count(&axes[..shared]) * item_bytes >= 64 {
         return None;
     }
     // The axes that make the destination contiguous are kept for y.

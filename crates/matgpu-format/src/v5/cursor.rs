@@ -34,6 +34,7 @@ impl Cursor {
     }
 
     /// The next tag, without moving past it.
+    #[inline]
     pub(super) fn peek(&self, input: &mut dyn Input) -> Result<Tag> {
         if self.remaining() < TAG_LEN {
             return Err(Error::corrupt("the array ends before all of its parts"));
@@ -42,6 +43,7 @@ impl Cursor {
     }
 
     /// Moves past the next element without touching its payload.
+    #[inline]
     pub(super) fn element(&mut self, input: &mut dyn Input) -> Result<Tag> {
         let tag = self.peek(input)?;
         if tag.end() > self.end {
@@ -56,6 +58,7 @@ impl Cursor {
 
     /// The inside of the next element, a miMATRIX. The caller moves on once it knows where that
     /// really ends, because Octave declares too much for some.
+    #[inline]
     pub(super) fn matrix(&self, input: &mut dyn Input) -> Result<Self> {
         let tag = self.peek(input)?;
         if tag.data_type != MI_MATRIX {
@@ -68,6 +71,7 @@ impl Cursor {
     }
 
     /// The payload of the next element, which is part of a header and so is short.
+    #[inline]
     pub(super) fn short<'a>(
         &mut self,
         input: &'a mut dyn Input,
