@@ -99,6 +99,8 @@ SUITES: dict[str, Suite] = {
     "cores": {
         "v7_many/host/threads=1": [],
         "v7_many/host": [within(0.6, "v7_many/host/threads=1")],
+        **each("{}/gpu/inflate=cpu", "v7_noise v7_field v7_image", faster(2)),
+        "v7_cells/gpu/inflate=cpu": [faster(3)],
         **each("{}/gpu/inflate=cpu", "v73_noise v73_image", rate(3.5)),
         "v73_across/gpu/inflate=cpu": [rate(2.5)],
     },
