@@ -42,7 +42,7 @@ def main() -> None:
     def load(path: Path, *options: object) -> tuple[float, float]:
         """The median seconds of the loads, and those of the whole process."""
         to = "gpu" if gpu else "host"
-        command = [matgpu, "load", path, "--json", "--to", to]
+        command: list[str | Path] = [matgpu, "load", path, "--json", "--to", to]
         finished = programs.run([*command, *map(str, options)], 120)
         return median(json.loads(finished.output)["seconds"]), finished.seconds
 
