@@ -183,7 +183,7 @@ impl Block {
             Space::Pinned(gpu, Pin::Auto) => {
                 cuda(gpu, Memory::Register).or_else(|_| cuda(gpu, Memory::HostAlloc))?
             }
-            Space::Pinned(gpu, Pin::Register) => cuda(gpu, Memory::Register)?,
+            Space::Pinned(gpu, _) => cuda(gpu, Memory::Register)?,
             Space::Device(gpu) => cuda(gpu, Memory::Gpu)?,
         };
         Ok(Self { address, len, backing: Some(backing), last_use: Mutex::default() })
