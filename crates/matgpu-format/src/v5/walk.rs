@@ -74,6 +74,7 @@ impl<'a> Walk<'a> {
                 children.push((index, node));
             }
         }
+        children.shrink_to_fit();
         Ok(Node { shape: header.shape, kind: Kind::Container { fields, children } })
     }
 

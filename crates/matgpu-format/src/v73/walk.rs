@@ -239,6 +239,7 @@ impl<'a> Walk<'a> {
             }
         }
         self.ancestors.pop();
+        children.shrink_to_fit();
         Ok(Node { shape, kind: Kind::Container { fields, children } })
     }
 
