@@ -121,6 +121,15 @@ fn a_tiny_file_that_declares_terabytes_is_refused() {
 }
 
 #[test]
+fn headers_that_inflate_far_past_the_files_size_are_refused() {
+    let w = Writer::V7;
+    let variable = w.variable(&w.doubles("A", &[1; 4000], &[7.0]));
+    let error = refusal(&[w.file_header(), variable.repeat(2000)].concat());
+    assert_eq!(error.kind(), ErrorKind::Limit);
+    assert_says(error, &["names and shapes"]);
+}
+
+#[test]
 fn a_load_past_the_memory_limit_is_refused_before_its_data_is_read() {
     let w = Writer::V6;
     let (file, log) = Logged::open(w.file(&[w.doubles("A", &[1024, 128], &ramp(1 << 17))]));

@@ -7,7 +7,7 @@ mod syntax;
 mod text;
 mod walk;
 
-use matgpu_core::{ByteOrder, Error, Result, Scalar};
+use matgpu_core::{ByteOrder, Error, ErrorKind, Result, Scalar};
 
 use self::cursor::{Cursor, Header};
 pub use self::stream::{Expected, Stream};
@@ -40,6 +40,8 @@ pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> R
         Lister { source, input: SourceInput::new(source), order: header.order, limits };
     let mut listing = Listing::default();
     let mut offset = FILE_HEADER_LEN as u64;
+    // Long names and shapes compress a thousandfold, and every one is kept.
+    let mut room = (32 << 20) + 8 * source.size();
     while offset < source.size() {
         let Some(tag) = lister.variable_tag(offset)? else {
             match lister.unknown_element(offset)? {
@@ -67,6 +69,8 @@ pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> R
                 listing.damage.extend(head.err().map(explain));
             }
             Ok((array, location, head)) => {
+                let len = array.name.len() + head.as_ref().map_or(0, Node::footprint);
+                room = room.checked_sub(len as u64).ok_or_else(headers_too_long)?;
                 let name = if array.name.is_empty() { "unnamed".to_owned() } else { array.name };
                 listing.entries.push(Entry { name, head: head.map_err(explain), offset, location });
             }
@@ -75,6 +79,12 @@ pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> R
         offset = next;
     }
     Ok(listing)
+}
+
+fn headers_too_long() -> Error {
+    let message =
+        "the names and shapes of its variables inflate to many times the size of the file";
+    Error::new(ErrorKind::Limit, message)
 }
 
 /// MATLAB keeps the state of objects in a nameless array of bytes.
