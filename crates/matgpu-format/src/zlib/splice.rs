@@ -60,13 +60,28 @@ pub(super) fn stop(
     bit: u32,
     output: &mut [u8],
 ) -> Option<usize> {
+    let before = last_byte & !(0xff << bit);
+    // A stored block that runs on would copy the closing blocks as data. No such block also ends the
+    // stream with an empty fixed one.
+    let fixed = (u32::from(before) | 0b011 << bit).to_le_bytes();
+    let added = end_with(&mut decoder.clone(), &fixed[..(bit as usize + 10).div_ceil(8)], output)?;
+    let added = added.len();
+
     // Three zero bits start a stored block, which goes on at the next byte.
-    let mut closing = vec![last_byte & !(0xff << bit)];
+    let mut closing = vec![before];
     closing.extend(&stored_header(MARK.len() as u16, false)[usize::from(bit <= 5)..]);
     closing.extend(MARK.into_iter().chain(stored_header(0, true)));
-    let progress = decoder.decompress(&closing, output, true).ok()?;
-    let added = progress.output.strip_suffix(&MARK)?.len();
-    (progress.done && progress.consumed == closing.len()).then_some(added)
+    (end_with(decoder, &closing, output)?.get(added..)? == MARK).then_some(added)
+}
+
+/// What `input` adds to `output`, if the stream ends in its last byte.
+fn end_with<'a>(
+    decoder: &mut inflate::Decoder,
+    input: &[u8],
+    output: &'a mut [u8],
+) -> Option<&'a [u8]> {
+    let progress = decoder.decompress(input, output, true).ok()?;
+    (progress.done && progress.consumed == input.len()).then_some(progress.output)
 }
 
 pub(super) fn new_decoder() -> Box<inflate::Decoder> {
@@ -76,4 +91,42 @@ pub(super) fn new_decoder() -> Box<inflate::Decoder> {
 fn stored_header(len: u16, is_final: bool) -> [u8; 5] {
     let [low, high] = len.to_le_bytes();
     [is_final.into(), low, high, !low, !high]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_byte_can_start_a_block() {
+        let (mut decoder, mut output) = (new_decoder(), vec![0; 2 * HISTORY]);
+        for (byte, bit) in (0..=u8::MAX).flat_map(|byte| (0..8).map(move |bit| (byte, bit))) {
+            start(&mut decoder, &[byte; HISTORY], byte, bit, &mut output);
+            assert_eq!((decoder.total_out(), output[HISTORY - 1]), (HISTORY as u64, byte));
+        }
+    }
+
+    #[test]
+    fn a_stream_stops_only_where_a_block_ends() {
+        let mut output = [0; 512];
+        for (left, bit) in (0..32).flat_map(|left| (0..8).map(move |bit| (left, bit))) {
+            let mut decoder = new_decoder();
+            let _ = decoder.decompress(&stored_header(left, false), &mut output, false).unwrap();
+            let stopped = stop(&mut decoder, 0x7f, bit, &mut output);
+            assert_eq!(stopped, ((left, bit) == (0, 0)).then_some(0), "{left} left, bit {bit}");
+        }
+    }
+
+    #[test]
+    fn a_stream_stops_at_every_bit_of_a_byte() {
+        // A fixed block has 3 bits of header, 9 for each byte 255 and 7 at its end.
+        for count in 0..8 {
+            let (bits, len) = (0b010 | ((1_u128 << (9 * count)) - 1) << 3, 10 + 9 * count);
+            let (bytes, mut decoder, mut output) = (bits.to_le_bytes(), new_decoder(), [0; 512]);
+            let early = decoder.decompress(&bytes[..len / 8], &mut output, false).unwrap();
+            let early = early.output.len();
+            let added = stop(&mut decoder, bytes[len / 8], len as u32 % 8, &mut output);
+            assert_eq!(added, Some(count - early));
+        }
+    }
 }
