@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 
 use hdf5_reader::btree_v2::{BTreeV2Header, BTreeV2Record, collect_btree_v2_records_storage};
 use hdf5_reader::fractal_heap::{FractalHeap, FractalHeapDirectBlockCache};
-use hdf5_reader::global_heap::GlobalHeapCollection;
+use hdf5_reader::global_heap::{GlobalHeapCollection, GlobalHeapObject};
 use hdf5_reader::io::Cursor;
 
 use super::disk::lock;
@@ -92,7 +92,8 @@ impl Disk<'_> {
 /// The collections of variable-length values that were used lately.
 #[derive(Default)]
 pub(super) struct GlobalHeap {
-    collections: HashMap<u64, GlobalHeapCollection>,
+    /// Each is sorted by index: the library's own lookup may scan a whole collection for each value.
+    collections: HashMap<u64, Vec<GlobalHeapObject>>,
 }
 
 impl GlobalHeap {
@@ -107,17 +108,19 @@ impl GlobalHeap {
         if self.collections.len() > Self::MOST_COLLECTIONS {
             self.collections.clear();
         }
-        let collection = match self.collections.entry(address) {
+        let objects = match self.collections.entry(address) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(GlobalHeapCollection::parse_at_storage(
-                disk,
-                address,
-                disk.offset_size,
-                disk.length_size,
-            )?),
+            Entry::Vacant(entry) => {
+                let (offsets, lengths) = (disk.offset_size, disk.length_size);
+                let mut collection =
+                    GlobalHeapCollection::parse_at_storage(disk, address, offsets, lengths)?;
+                collection.objects.sort_by_key(|object| object.index);
+                entry.insert(collection.objects)
+            }
         };
-        let index = u16::try_from(id.read_u32_le()?).ok();
-        let bytes = index.and_then(|index| collection.get_object(index)?.data.get(..len));
+        let index = id.read_u32_le()?;
+        let found = objects.binary_search_by_key(&index, |object| object.index.into());
+        let bytes = found.ok().and_then(|found| objects[found].data.get(..len));
         let bytes = bytes.ok_or_else(|| damaged("a string is absent from the global heap"))?;
         disk.charge(len)?;
         Ok(String::from_utf8_lossy(bytes).into_owned())
