@@ -66,6 +66,7 @@ pub struct Properties {
     pub pci_address: String,
     pub(crate) largest_pitch: usize,
     pub(crate) addresses_registered_memory: bool,
+    pub(crate) uses_host_page_tables: bool,
 }
 
 static OPENED: Mutex<Vec<Gpu>> = Mutex::new(Vec::new());
@@ -320,6 +321,9 @@ impl Properties {
             largest_pitch: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_PITCH)?,
             addresses_registered_memory: get(
                 Attribute::CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM,
+            )? != 0,
+            uses_host_page_tables: get(
+                Attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES,
             )? != 0,
         })
     }

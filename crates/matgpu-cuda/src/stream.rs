@@ -92,8 +92,7 @@ impl Stream {
         self.call("record an event", |raw| unsafe { sys::cuEventRecord(event.raw, raw) })
     }
 
-    /// Queues a copy between any two kinds of memory. With pageable memory on either side, the
-    /// driver has finished with that memory when this returns.
+    /// Queues a copy between any two kinds of memory.
     ///
     /// # Safety
     ///
@@ -114,8 +113,15 @@ impl Stream {
     ///
     /// `to` must be device memory with room for it.
     pub(crate) unsafe fn send<T: bytemuck::Pod>(&self, to: usize, table: &[T]) -> Result<()> {
-        // SAFETY: the driver has read pageable memory by the time that it returns.
-        unsafe { self.copy(to, table.as_ptr().expose_provenance(), size_of_val(table)) }
+        // SAFETY: `table` stays borrowed until it has been read.
+        unsafe { self.copy(to, table.as_ptr().expose_provenance(), size_of_val(table)) }?;
+        self.finish_pageable_reads()
+    }
+
+    /// Blocks until the queued copies have read their pageable sources. The driver stages those
+    /// before it returns, but need not for a device that can read them in place, such as a GH200.
+    pub(crate) fn finish_pageable_reads(&self) -> Result<()> {
+        if self.gpu.properties().uses_host_page_tables { self.synchronize() } else { Ok(()) }
     }
 
     /// Blocks until `table` holds what is at `from` after all that is queued.

@@ -3,7 +3,7 @@
 use matgpu_core::{Arrangement, Packing, Result, Scalar, StridedCopy};
 
 use super::{DeviceArray, HostArray, transfer};
-use crate::{Event, Stream};
+use crate::{Event, Memory, Stream};
 
 /// The layout and type that an upload gives.
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +72,11 @@ impl DeviceArray {
         let Some(copy) = StridedCopy::between(host.layout(), self.layout())? else { return Ok(()) };
         let copy = self.target().aim(copy).shifted(host.0.address);
         // SAFETY: the copy stays within both layouts, and the caller vouches for the host array.
-        self.ordered(stream, || unsafe { transfer::to_device(stream, copy) })
+        let queued = self.ordered(stream, || unsafe { transfer::to_device(stream, copy) });
+        match host.memory() {
+            Memory::Pageable | Memory::Mlock => stream.finish_pageable_reads().and(queued),
+            _ => queued,
+        }
     }
 }
 
