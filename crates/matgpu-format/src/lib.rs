@@ -23,7 +23,7 @@ mod visitor;
 pub mod zlib;
 
 pub use catalog::{Catalog, Entry, Version};
-pub use limits::{Allowance, Limits};
+pub use limits::Limits;
 pub use node::{ArrayId, Container, Fields, Kind, Node, SparseParts};
 pub use piece::{Filter, Filters, Piece, Stored};
 pub use source::{Input, Source, SourceInput, check_range};

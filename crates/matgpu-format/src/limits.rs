@@ -22,7 +22,7 @@ impl Default for Limits {
 
 /// What one walk has left of its [`Limits`].
 #[derive(Debug)]
-pub struct Allowance {
+pub(crate) struct Allowance {
     limits: Limits,
     children: usize,
     values: usize,
@@ -30,19 +30,19 @@ pub struct Allowance {
 
 impl Allowance {
     /// Nothing is spent yet.
-    pub fn new(limits: Limits) -> Self {
+    pub(crate) fn new(limits: Limits) -> Self {
         Self { limits, children: 0, values: 0 }
     }
 
     /// Counts a container at nesting `depth` (0 for a variable) that has `children`.
-    pub fn open(&mut self, depth: usize, children: usize) -> Result<()> {
+    pub(crate) fn open(&mut self, depth: usize, children: usize) -> Result<()> {
         self.children = self.children.saturating_add(children);
         check(depth + 1, self.limits.depth, "levels of nested cells and structs")?;
         check(self.children, self.limits.children, "cells and field values")
     }
 
     /// Counts values that are not `[]`.
-    pub fn keep(&mut self, values: usize) -> Result<()> {
+    pub(crate) fn keep(&mut self, values: usize) -> Result<()> {
         self.values = self.values.saturating_add(values);
         check(self.values, self.limits.values, "values other than []")
     }

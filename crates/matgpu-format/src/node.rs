@@ -55,7 +55,7 @@ impl Node {
     }
 
     /// Whether this is `[]`.
-    pub fn is_empty_double(&self) -> bool {
+    pub(crate) fn is_empty_double(&self) -> bool {
         matches!(self.kind, Kind::Dense { element, .. } if element == Scalar::F64.into())
             && self.shape[..] == [0, 0]
     }

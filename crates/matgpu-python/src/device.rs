@@ -242,7 +242,7 @@ impl DeviceArray {
         let Foreign { element, shape, strides, .. } = self.foreign();
         let interface = PyDict::new(py);
         match element.scalar {
-            // The protocol has no name for it, and this is PyTorch's stand-in.
+            // The protocol has no name for it, and PyTorch uses this one.
             Scalar::BF16 => interface.set_item("typestr", "<V2")?,
             _ => interface.set_item("typestr", arrays::dtype(py, element)?.getattr("str")?)?,
         }

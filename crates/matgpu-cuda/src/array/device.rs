@@ -270,13 +270,7 @@ impl DeviceArray {
     /// As [`download`](Self::download), into the front of your own buffer.
     pub fn download_into(&self, buffer: &mut [u8], order: Order) -> Result<()> {
         self.gpu().synchronize()?;
-        self.download_on(self.gpu().stream()?, buffer, order)
-    }
-
-    /// As [`download_into`](Self::download_into), but it waits only for `stream` and for matgpu's
-    /// own work on this array.
-    pub fn download_on(&self, stream: &Stream, buffer: &mut [u8], order: Order) -> Result<()> {
-        let tight = self.tight_layout(order)?;
+        let (stream, tight) = (self.gpu().stream()?, self.tight_layout(order)?);
         if buffer.len() < tight.size_bytes() {
             return Err(Error::invalid(format!(
                 "the array has {} bytes, but the buffer has {}",

@@ -8,7 +8,8 @@ use matgpu_core::{Error, ErrorKind, Result};
 use super::cursor::{Cursor, Header, read_in_steps};
 use super::syntax::{self, Class, TAG_LEN, Tag};
 use super::{numbers, text};
-use crate::{Allowance, Container, Feed, Fields, Kind, Limits, Node};
+use crate::limits::Allowance;
+use crate::{Container, Feed, Fields, Kind, Limits, Node};
 
 const MOST_FIELDS: u64 = 1 << 20;
 

@@ -8,7 +8,8 @@ use super::arrays::{Arrays, check_empty};
 use super::attributes::{Attributes, Class};
 use super::elements::Elements;
 use super::hdf5::{AttributeValue, Dataset, Datatype, Disk, Object, Target};
-use crate::{Allowance, Container, Fields, Kind, Limits, Node, Visitor};
+use crate::limits::Allowance;
+use crate::{Container, Fields, Kind, Limits, Node, Visitor};
 
 /// How many children a walk may meet in containers that it has been through before. MATLAB shares
 /// none, and shared containers can double the work at every level.

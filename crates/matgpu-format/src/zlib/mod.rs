@@ -12,7 +12,7 @@ pub use self::input::{Ahead, StreamInput};
 pub use self::stretch::{STRETCH_LEN, Stretch, StretchInflater};
 
 /// Deflate cannot expand its input by more than this.
-pub const LARGEST_RATIO: u64 = 1032;
+pub(crate) const LARGEST_RATIO: u64 = 1032;
 
 const ADLER_MODULUS: u64 = 65521;
 
@@ -82,7 +82,7 @@ impl Ending {
 }
 
 /// The error for a stream of `len` inflated bytes where `needed` are needed.
-pub fn too_short(len: u64, needed: u64) -> Error {
+pub(crate) fn too_short(len: u64, needed: u64) -> Error {
     Error::corrupt(format!(
         "the compressed data inflates to {len} bytes, but at least {needed} are needed"
     ))
