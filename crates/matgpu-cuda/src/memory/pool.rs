@@ -18,6 +18,9 @@ const CACHE_BYTES: usize = 256 << 20;
 /// After this long with nothing dropped, the cache is emptied.
 const CACHE_LIFETIME: Duration = Duration::from_secs(2);
 
+/// Freeing holds the driver's lock for milliseconds, just when the caller starts on what was loaded.
+const PAUSE_BEFORE_FREEING: Duration = Duration::from_millis(5);
+
 /// Dropping it frees the memory at once.
 pub(super) struct Allocation {
     gpu: Gpu,
@@ -210,14 +213,14 @@ fn reap() {
         pool.has_reaper = !timeout.timed_out();
         drop(pool);
         // A failure here is the context's, and its next user is told.
-        let _ = settle(timeout.timed_out());
+        let _ = settle(timeout.timed_out(), PAUSE_BEFORE_FREEING);
         if timeout.timed_out() {
             return;
         }
     }
 }
 
-fn settle(empty_cache: bool) -> Result<()> {
+fn settle(empty_cache: bool, pause: Duration) -> Result<()> {
     let is_ending = REAPING.lock().unwrap_or_else(PoisonError::into_inner);
     let retired = mem::take(&mut pool().retired);
     if *is_ending {
@@ -246,6 +249,9 @@ fn settle(empty_cache: bool) -> Result<()> {
     if empty_cache {
         surplus.append(&mut pool().cached);
     }
+    if !surplus.is_empty() {
+        thread::sleep(pause);
+    }
     drop(surplus);
     Ok(())
 }
@@ -253,7 +259,11 @@ fn settle(empty_cache: bool) -> Result<()> {
 /// Blocks until all memory that has been dropped is cached or freed. That otherwise happens in
 /// the background.
 pub fn settle_memory() -> Result<()> {
-    if driver::is_forked() || Gpu::opened().is_empty() { Ok(()) } else { settle(false) }
+    if driver::is_forked() || Gpu::opened().is_empty() {
+        Ok(())
+    } else {
+        settle(false, Duration::ZERO)
+    }
 }
 
 /// Gives all pinned and device memory that matgpu keeps for reuse back to the system.
@@ -262,5 +272,5 @@ pub fn release_cached_memory() -> Result<()> {
         return Ok(());
     }
     Gpu::opened().into_iter().for_each(|gpu| drop(gpu.with_idle_lanes(mem::take)));
-    settle(true)
+    settle(true, Duration::ZERO)
 }
