@@ -18,7 +18,8 @@ const CACHE_BYTES: usize = 256 << 20;
 /// After this long with nothing dropped, the cache is emptied.
 const CACHE_LIFETIME: Duration = Duration::from_secs(2);
 
-/// Freeing holds the driver's lock for milliseconds, just when the caller starts on what was loaded.
+/// Freeing a large block holds the driver's lock for milliseconds, just when the caller starts on
+/// what was loaded.
 const PAUSE_BEFORE_FREEING: Duration = Duration::from_millis(5);
 
 /// Dropping it frees the memory at once.
@@ -249,8 +250,13 @@ fn settle(empty_cache: bool, pause: Duration) -> Result<()> {
     if empty_cache {
         surplus.append(&mut pool().cached);
     }
-    if !surplus.is_empty() {
-        thread::sleep(pause);
+    let is_large = |allocation: &Allocation| allocation.len >= 2 * CACHE_BYTES;
+    if surplus.iter().any(is_large) {
+        // The pause ends if large memory starts to pile up behind it.
+        let is_quiet = |pool: &mut Pool| {
+            !pool.retired.iter().any(|next| matches!(next, Retired::Memory(next) if is_large(next)))
+        };
+        drop(SOMETHING_RETIRED.wait_timeout_while(pool(), pause, is_quiet));
     }
     drop(surplus);
     Ok(())
