@@ -75,7 +75,7 @@ impl Workload {
             .round() as usize;
         let helpers =
             share.min(compressed / STRETCH_LEN as usize).saturating_sub(1).min(*HELPERS.end());
-        let is_slow = (compressed + 1..compressed * 8).contains(&inflated);
+        let is_slow = (compressed + 1..compressed * 4).contains(&inflated);
         if is_slow && HELPERS.contains(&helpers) { helpers } else { 0 }
     }
 

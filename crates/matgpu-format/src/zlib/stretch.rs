@@ -16,8 +16,8 @@ pub const STRETCH_LEN: u64 = 512 << 10;
 const SEARCH_LEN: usize = 96 << 10;
 /// Enough for the longest block header.
 const TRIAL_LEN: usize = 320;
-/// What inflates to more is quick on one core, and would take too much memory on many.
-const LONGEST_OUTPUT: usize = 8 << 20;
+/// What inflates to more is quicker to inflate in order than to fill in afterwards.
+const LONGEST_OUTPUT: usize = 3 << 20;
 
 static MADE_UP: [[u8; HISTORY]; 2] = {
     let (mut histories, mut index) = ([[0; HISTORY]; 2], 0);
@@ -45,18 +45,24 @@ pub struct Stretch {
 impl Stretch {
     /// Puts in the bytes that come from `history`.
     pub(super) fn resolve(&mut self, history: &[u8; HISTORY]) {
-        const STEP: usize = 16;
-        let [first, second] = &mut self.outputs;
-        let pairs = first[HISTORY..self.lens[1]]
-            .chunks_mut(STEP)
-            .zip(second[HISTORY..self.lens[1]].chunks(STEP));
-        for (first, second) in pairs.filter(|(first, second)| first != second) {
+        // The difference between the two results picks a row: 0 for a byte that is right as it is.
+        let mut table = [0; 1 << 16];
+        table[..256].copy_from_slice(&MADE_UP[0][..256]);
+        table[256..][..HISTORY].copy_from_slice(history);
+        let fill_in = |first: &mut [u8], second: &[u8]| {
             for (byte, &other) in first.iter_mut().zip(second) {
-                let page = other.wrapping_sub(*byte).wrapping_sub(1);
-                let earlier = history[(usize::from(page) << 8 | usize::from(*byte)) % HISTORY];
-                *byte = std::hint::select_unpredictable(other == *byte, other, earlier);
+                *byte = table[usize::from(other.wrapping_sub(*byte)) << 8 | usize::from(*byte)];
             }
+        };
+        let [first, second] = &mut self.outputs;
+        let (first, first_rest) = first[HISTORY..self.lens[1]].as_chunks_mut::<16>();
+        let (second, second_rest) = second[HISTORY..self.lens[1]].as_chunks();
+        for (first, second) in
+            first.iter_mut().zip(second).filter(|(first, second)| first != second)
+        {
+            fill_in(first, second);
         }
+        fill_in(first_rest, second_rest);
     }
 
     pub(super) fn output(&self) -> &[u8] {
