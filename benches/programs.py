@@ -20,7 +20,7 @@ Command = Sequence[str | Path]
 CARGO: Command = ["cargo", "build", "--release", "--locked", "--target-dir", TARGET]
 BUILDS: dict[str, Command] = {
     "matgpu": [*CARGO, "--manifest-path", ROOT / "Cargo.toml", "--bin", "matgpu"],
-    "matfile-peer": [*CARGO, "--manifest-path", BENCHES / "matfile-peer/Cargo.toml"],
+    "matfile-peer": [*CARGO, "--manifest-path", BENCHES / "matfile-peer/Cargo.toml", "--examples"],
     # An RPATH, unlike a RUNPATH, also serves the libraries that a bundled libmatio needs.
     "matio-peer": [
         *("cc", "-O2", BENCHES / "matio-peer.c", "-o", BUILT / "matio-peer", "-lmatio"),
@@ -34,9 +34,13 @@ BUILDS: dict[str, Command] = {
 
 # A child's peak memory starts from its parent's, so a small process starts and measures it.
 LAUNCHER = """
-import resource, subprocess, sys, time
+import resource, signal, subprocess, sys, time
 start = time.perf_counter()
-status = subprocess.call(sys.argv[2:], timeout=float(sys.argv[1]))
+child = subprocess.Popen(sys.argv[2:])
+# Waiting with a timeout would poll, and round the time up by as much as 50 ms.
+signal.signal(signal.SIGALRM, lambda *_: child.kill())
+signal.setitimer(signal.ITIMER_REAL, float(sys.argv[1]))
+status = child.wait()
 seconds = time.perf_counter() - start
 print(f"\\n{seconds} {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss}", end="")
 sys.exit(status and (f"killed by signal {-status}" if status < 0 else status))
@@ -76,7 +80,7 @@ def find(name: str) -> Path:
     if name == "c-api":
         run([ROOT / "scripts/install-c", C_PREFIX, "--library-type", "cdylib"], timeout=3600)
     run(BUILDS[name], timeout=3600)
-    return BUILT / name
+    return BUILT / "examples" / name if name == "matfile-peer" else BUILT / name
 
 
 if __name__ == "__main__":
