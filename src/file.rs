@@ -195,13 +195,13 @@ impl MatFile {
             .map_err(|error| error.in_file(self.name()))
     }
 
-    /// A warning about this file, as it is shown.
-    pub(crate) fn warning(&self, error: Error) -> String {
-        error.in_file(self.name()).to_string()
+    /// A warning about a variable, or without a name about the file. It is worded as an error is.
+    pub(crate) fn warning(&self, variable: &str, text: &str) -> String {
+        Error::corrupt(text).within(variable).in_file(self.name()).to_string()
     }
 
     pub(crate) fn named_warnings(&self) -> Vec<String> {
-        self.warnings().iter().map(|warning| self.warning(Error::corrupt(warning))).collect()
+        self.warnings().iter().map(|warning| self.warning("", warning)).collect()
     }
 
     fn requests(&self, options: &LoadOptions) -> Result<Vec<Request<'_>>> {

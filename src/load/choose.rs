@@ -70,7 +70,7 @@ impl Workload {
 
     /// How many of `threads` should inflate ahead in one of these streams: its share of them, if
     /// it is long and slow enough.
-    pub(super) fn helpers(&self, compressed: usize, inflated: usize, threads: usize) -> usize {
+    pub(super) fn helpers(&self, (compressed, inflated): (usize, usize), threads: usize) -> usize {
         let share = (threads as f64 * core_seconds(compressed, inflated) / self.core_seconds)
             .round() as usize;
         let helpers =

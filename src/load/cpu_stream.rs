@@ -20,12 +20,9 @@ pub(super) fn walk(
     stage: &mut Stage,
 ) -> Result<Walked> {
     let source = load.monitor.watch(task.file);
-    let mut walk = |ahead: Option<&mut Ahead>| {
-        let mut ahead = ahead.map(|ahead| move |used| ahead(used));
-        let mut input = StreamInput::new(&source, stream.offset, stream.len)?;
-        if let Some(ahead) = &mut ahead {
-            input = input.helped_by(ahead);
-        }
+    let mut walk = |ahead: Option<Box<Ahead>>| {
+        let input = StreamInput::new(&source, stream.offset, stream.len)?;
+        let input = ahead.into_iter().fold(input, StreamInput::helped_by);
         let mut planner = Planner::new(load, task, stage, CpuStream(input));
         let (node, expected) = stream.walk(&mut planner, task.file.catalog().limits())?;
         let mut walked = Walked::new(node, planner.outputs);
@@ -39,9 +36,9 @@ pub(super) fn walk(
     }
     // The stretches overlap a little, so progress counts them as they are taken, not as they are read.
     ahead::with_stretches(task.file.catalog().source(), stream, helpers, |next| {
-        let walked = walk(Some(&mut |used| {
+        let walked = walk(Some(Box::new(|used| {
             load.monitor.advance(STRETCH_LEN as usize).ok().and_then(|()| next(used))
-        }));
+        })));
         load.monitor.advance(0).and(walked)
     })
 }

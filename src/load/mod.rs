@@ -196,10 +196,8 @@ impl<'a> Load<'a> {
                 // SAFETY: `transfer` has finished every write.
                 let value = unsafe { assemble::value(self, task, number, &mut walked) }
                     .map_err(|error| task.locate(error))?;
-                let warning = walked
-                    .warning
-                    .take()
-                    .map(|text| task.file.warning(Error::corrupt(text).within(&task.entry.name)));
+                let warning =
+                    walked.warning.take().map(|text| task.file.warning(&task.entry.name, text));
                 values[index] = Some((value, warning));
             }
         }
@@ -224,10 +222,7 @@ impl<'a> Load<'a> {
 
     fn walk_all(&self, tasks: &[Task]) -> Result<Vec<Walked>> {
         let workload = |tasks: &mut dyn Iterator<Item = &Task>| -> Workload {
-            tasks
-                .filter_map(Task::stream)
-                .map(|stream| (stream.len as usize, stream.inflated_len as usize))
-                .collect()
+            tasks.filter_map(Task::stream).map(Stream::sizes).collect()
         };
         self.monitor.expect(tasks.iter().filter_map(Task::stream).map(|stream| stream.len).sum());
         let mut walked: Vec<Option<Walked>> = tasks.iter().map(|_| None).collect();
@@ -247,11 +242,7 @@ impl<'a> Load<'a> {
                 let task = &tasks[index];
                 let walked = match task.stream() {
                     Some(stream) => {
-                        let helpers = left.helpers(
-                            stream.len as usize,
-                            stream.inflated_len as usize,
-                            self.threads,
-                        );
+                        let helpers = left.helpers(stream.sizes(), self.threads);
                         cpu_stream::walk(self, task, stream, helpers, &mut stage)
                     }
                     None => jobs::walk(self, task, &mut stage),

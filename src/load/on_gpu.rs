@@ -4,10 +4,9 @@
 //! gives the message, or else loads it.
 
 use matgpu_core::{Axis, Conversion, Error, ErrorKind, Result, Scalar, StridedCopy, threads};
-use matgpu_cuda::inflate::{self, Checksums, ReadStream, Reader, Verdict};
+use matgpu_cuda::inflate::{self, ReadStream, Reader, Verdict, damaged};
 use matgpu_cuda::{Gpu, Inflater, Space};
 use matgpu_format::filters::strip_fletcher32;
-use matgpu_format::zlib::Ending;
 use matgpu_format::{ArrayId, Filter, Input, Source};
 
 use super::chunks::{Chunk, Grid};
@@ -96,8 +95,7 @@ pub(super) fn walk_streams(
         .enumerate()
         .filter_map(|(index, task)| Some((index, task, task.stream()?)))
         .collect();
-    let sizes =
-        streams.iter().map(|(_, _, stream)| (stream.len as usize, stream.inflated_len as usize));
+    let sizes = streams.iter().map(|(_, _, stream)| stream.sizes());
     let read = |index: usize, offset: usize, buffer: &mut [u8]| {
         let (_, task, stream) = streams[index];
         load.monitor.watch(task.file).read_at(stream.offset + offset as u64, buffer)
@@ -124,9 +122,7 @@ pub(super) fn walk_streams(
     {
         let (Some((node, expected)), Some(verdict)) = (found, verdict) else { continue };
         let verified = match verdict {
-            Verdict::Finished(Checksums { len, computed, stored }) => {
-                stream.verify(expected, Ending { len, computed, stored })
-            }
+            Verdict::Finished(ending) => stream.verify(expected, ending),
             Verdict::Unfinished => Ok(None),
             Verdict::Damaged => Err(damaged()),
         };
@@ -145,10 +141,6 @@ pub(super) fn walk_streams(
     Ok(refusals)
 }
 
-fn damaged() -> Error {
-    Error::corrupt("the GPU found the compressed data damaged")
-}
-
 /// Inflates chunks, each given with the number of its task, and says which are done.
 pub(super) fn inflate_chunks(
     load: &Load,
@@ -165,6 +157,7 @@ pub(super) fn inflate_chunks(
             Err(error) => refusals.note(tasks[task].locate(error))?,
         }
     }
+    // The feeder reads chunks in parts, so those with a Fletcher-32 are first read whole for it.
     let summed: Vec<_> =
         chunks.iter().filter(|(.., deflated)| deflated.len < deflated.chunk.len).collect();
     let check_sum = |index: usize| {

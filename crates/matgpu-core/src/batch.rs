@@ -60,11 +60,6 @@ impl Batch {
         }
     }
 
-    /// The number of copies after joining.
-    pub fn len(&self) -> usize {
-        self.series.len()
-    }
-
     /// Whether nothing waits.
     pub fn is_empty(&self) -> bool {
         self.series.is_empty()

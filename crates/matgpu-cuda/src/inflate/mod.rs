@@ -15,7 +15,7 @@ mod window;
 
 use std::thread;
 
-use matgpu_core::Result;
+use matgpu_core::{Ending, Error, Result};
 
 use self::chain::State;
 use self::feeder::Feeder;
@@ -48,26 +48,20 @@ pub struct Job<'a> {
     pub leaves_serial_streams: bool,
 }
 
-/// What was found at the end of a stream whose every block was valid.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Checksums {
-    /// The inflated length.
-    pub len: u64,
-    /// The Adler-32 of the inflated bytes.
-    pub computed: u32,
-    /// The Adler-32 in the trailer, unless that is cut off.
-    pub stored: Option<u32>,
-}
-
 /// What became of one stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     /// It was inflated to its end.
-    Finished(Checksums),
+    Finished(Ending),
     /// What was read of it is sound, but it was not finished.
     Unfinished,
     /// A match reaches before its start, so what was read of it is wrong.
     Damaged,
+}
+
+/// The error for a stream that the GPU refuses. The CPU can say more.
+pub fn damaged() -> Error {
+    Error::corrupt("the GPU found the compressed data damaged")
 }
 
 pub(crate) fn load_kernels(gpu: Gpu) -> Result<[Kernel; 5]> {
@@ -104,11 +98,7 @@ pub fn inflate(job: &Job, consume: impl FnOnce(&mut Reader) -> Result<()>) -> Re
             match decoded.state {
                 _ if sums.fault != 0 => Verdict::Damaged,
                 State::Finished { trailer } if reader.is_finished[index] => {
-                    Verdict::Finished(Checksums {
-                        len,
-                        computed: sums.adler32(len),
-                        stored: trailer,
-                    })
+                    Verdict::Finished(Ending { len, computed: sums.adler32(len), stored: trailer })
                 }
                 _ => Verdict::Unfinished,
             }

@@ -76,9 +76,7 @@ impl<'a> Window<'a> {
             let is_all_here = self.end >= decoded.output.end;
             match decoded.state {
                 _ if until <= self.end.min(decoded.output.end) => return Ok(true),
-                State::Invalid => {
-                    return Err(Error::corrupt("the GPU found the compressed data damaged"));
-                }
+                State::Invalid => return Err(super::damaged()),
                 State::Serial => {
                     return Err(Error::unsupported(
                         "the stream has too few blocks to inflate in parallel",

@@ -1,11 +1,11 @@
 //! A compressed variable: one zlib stream that holds its headers as well as its data.
 
-use matgpu_core::{ByteOrder, Error, Result};
+use matgpu_core::{ByteOrder, Ending, Error, Result};
 
 use super::cursor::{Cursor, Header};
 use super::syntax::{MI_MATRIX, TAG_LEN, Tag};
 use super::walk::Walk;
-use crate::zlib::{self, Ending, LARGEST_RATIO, StreamInput};
+use crate::zlib::{self, LARGEST_RATIO, StreamInput};
 use crate::{Feed, Input, Limits, Node, Source};
 
 /// Where a compressed variable is. Whoever inflates it walks it, then verifies it.
@@ -49,6 +49,11 @@ impl Stream {
         }
         let stream = Self { offset, len, inflated_len: matrix.end(), order, tag };
         Ok((stream, stream.cursor().header(&mut input)?))
+    }
+
+    /// Its compressed and inflated lengths.
+    pub fn sizes(&self) -> (usize, usize) {
+        (self.len as usize, self.inflated_len as usize)
     }
 
     pub(super) fn check_size(&self) -> Result<()> {

@@ -1,12 +1,12 @@
 //! Inflates a stream in order, taking over whatever stretches of it other threads have done.
 
 use adler32furious::Adler32;
-use matgpu_core::{Error, Result};
+use matgpu_core::{Ending, Error, Result};
 use sirocco::inflate;
 
 use super::compressed::Compressed;
 use super::splice::{self, HISTORY};
-use super::{Ending, STRETCH_LEN, Stretch, damaged, too_long, too_short};
+use super::{STRETCH_LEN, Stretch, damaged, too_long, too_short};
 use crate::{Input, Source};
 
 const HEADER_LEN: usize = 2;
@@ -37,7 +37,7 @@ pub struct StreamInput<'a> {
     start: u64,
     filled: usize,
     state: State,
-    ahead: Option<&'a mut Ahead<'a>>,
+    ahead: Option<Box<Ahead<'a>>>,
     stretch: Stretch,
     next_cut: u64,
 }
@@ -74,7 +74,7 @@ impl<'a> StreamInput<'a> {
 
     /// Uses the stretches that other threads inflate.
     #[must_use]
-    pub fn helped_by(self, ahead: &'a mut Ahead<'a>) -> Self {
+    pub fn helped_by(self, ahead: Box<Ahead<'a>>) -> Self {
         Self { ahead: Some(ahead), window: vec![0; Self::WINDOW_LEN], ..self }
     }
 

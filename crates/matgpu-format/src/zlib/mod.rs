@@ -14,8 +14,6 @@ pub use self::stretch::{STRETCH_LEN, Stretch, StretchInflater};
 /// Deflate cannot expand its input by more than this.
 pub(crate) const LARGEST_RATIO: u64 = 1032;
 
-const ADLER_MODULUS: u64 = 65521;
-
 /// Inflates whole streams of known size. Reuse one: its tables are large.
 pub struct Inflater(Box<inflate::Decoder>);
 
@@ -52,33 +50,6 @@ pub(crate) fn too_long(expected: u64) -> Error {
     Error::corrupt(format!(
         "the compressed data inflates to more than the expected {expected} bytes"
     ))
-}
-
-/// What was found at the end of a stream, by whichever decoder.
-#[derive(Clone, Copy, Debug)]
-pub struct Ending {
-    /// The inflated length.
-    pub len: u64,
-    /// The Adler-32 of the inflated bytes.
-    pub computed: u32,
-    /// The Adler-32 in the trailer, unless that is cut off.
-    pub stored: Option<u32>,
-}
-
-impl Ending {
-    /// Whether the stored sum is that of everything after `prefix`, the stream's first bytes.
-    pub(crate) fn matches_without(&self, prefix: &[u8]) -> bool {
-        let (mut sum, mut weighted) = (0, prefix.len() as u64);
-        for (index, &byte) in prefix.iter().enumerate() {
-            sum += u64::from(byte);
-            weighted += u64::from(byte) * (self.len.saturating_sub(index as u64) % ADLER_MODULUS);
-        }
-        let less = |half: u32, part: u64| {
-            (u64::from(half) + ADLER_MODULUS - part % ADLER_MODULUS) % ADLER_MODULUS
-        };
-        let rest = less(self.computed >> 16, weighted) << 16 | less(self.computed & 0xffff, sum);
-        self.stored == Some(rest as u32)
-    }
 }
 
 /// The error for a stream of `len` inflated bytes where `needed` are needed.
