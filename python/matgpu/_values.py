@@ -20,7 +20,7 @@ class Opaque:
 
 @dataclass(frozen=True, eq=False)
 class Sparse:
-    """A matrix in 0-based CSC form: on the GPU, or on the host where SciPy is not installed."""
+    """A matrix in 0-based CSC form: on the GPU, or on the host without SciPy or in a type it lacks."""
 
     data: Any
     indices: Any
@@ -65,17 +65,29 @@ class Sparse:
 
 
 @cache
-def _has_scipy() -> bool:
+def _csc_array() -> Any:
     try:
-        import scipy.sparse  # noqa: F401
+        from scipy.sparse import csc_array
     except ImportError:
-        return False
-    return True
+        return None
+    return csc_array
+
+
+@cache
+def _blank_scipy_state(dtype: np.dtype[Any]) -> dict[str, Any]:
+    return vars(Sparse(np.zeros(0, dtype), np.zeros(0, int), np.zeros(2, int), (1, 1)).scipy())
 
 
 def sparse(data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> Any:
-    matrix = Sparse(data, indices, indptr, shape)
-    return matrix.scipy() if isinstance(data, np.ndarray) and _has_scipy() else matrix
+    suits_scipy = isinstance(data, np.ndarray) and data.dtype.char in "?bBhHiIlLqQfdFD"
+    if not (suits_scipy and (csc_array := _csc_array())):
+        return Sparse(data, indices, indptr, shape)
+    # Built as a pickle is restored. The constructor would validate the matrix again, which takes
+    # several times as long as loading a small one.
+    matrix = csc_array.__new__(csc_array)
+    state = _blank_scipy_state(data.dtype)
+    vars(matrix).update(state, data=data, indices=indices, indptr=indptr, _shape=shape)
+    return matrix
 
 
 def text_array(rows: list[str], shape: list[int]) -> NDArray[np.str_]:

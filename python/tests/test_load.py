@@ -49,6 +49,23 @@ def test_undecoded_values_are_opaque():
     assert opaque and all(value.class_name for value in opaque)
 
 
+@pytest.mark.parametrize("dtype", [float, complex, bool])
+def test_a_sparse_matrix_is_what_scipys_constructor_makes(save, dtype):
+    dense = np.triu(np.arange(12).reshape(3, 4)).astype(dtype)
+    made = scipy.sparse.csc_array(dense)
+    first, second = matgpu.load(save(a=made, b=made.T), device="cpu").values()
+    constructed = scipy.sparse.csc_array((first.data, first.indices, first.indptr))
+    assert vars(first).keys() == vars(constructed).keys()
+    first.check_format()
+    assert (first.dtype, first.shape, second.shape) == (made.dtype, (3, 4), (4, 3))
+    assert_array_equal((first @ second).toarray(), dense @ dense.T)
+
+
+def test_a_sparse_matrix_in_a_type_that_scipy_lacks_keeps_its_parts():
+    graph = matgpu.load(EXAMPLE, "graph", device="cpu", dtype="float16")["graph"]
+    assert (type(graph), graph.dtype, graph.nnz) == (matgpu.Sparse, np.float16, 200)
+
+
 def test_sparse_matrices_load_without_scipy():
     code = """
         import sys; sys.modules["scipy"] = None
