@@ -3,7 +3,6 @@
 import uuid
 from dataclasses import dataclass
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import dask
@@ -56,7 +55,8 @@ def to_dask(variable: Variable, chunks: Any, device: Any, dtype: Any) -> Any:
         import cupy as library  # type: ignore[no-redef]
     meta = library.empty((0,) * variable.ndim, blocks.dtype)
     name = f"matgpu-{tokenize(_identity(variable), blocks.device, blocks.cast, chunks)}"
-    if variable.compressed and variable.chunk_shape is None:
+    is_stream = variable.compressed and variable.chunk_shape is None
+    if is_stream or variable.path.endswith(")"):
         whole = dask.delayed(blocks.__getitem__, name=name, pure=True)(None)
         return da.from_delayed(whole, variable.shape, meta=meta).rechunk(chunks, method="tasks")
     return da.from_array(blocks, chunks, name=name, asarray=False, fancy=False, meta=meta)
@@ -73,8 +73,5 @@ def _block_shape(variable: Variable, itemsize: int) -> tuple[int, ...]:
 
 def _identity(variable: Variable) -> tuple[Any, ...]:
     """Dask reuses the results of tasks with the same name, so it must change with the file."""
-    source = variable.file._source
-    if not isinstance(source, Path):
-        return (uuid.uuid4().hex,)
-    status = source.stat()
-    return str(source), status.st_ino, status.st_size, status.st_mtime_ns, variable.path
+    file = variable.file
+    return (str(file._source), file._stamp, variable.path) if file._stamp else (uuid.uuid4().hex,)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _indexing, _native
+from ._errors import MatError
 from ._load import load
 from ._options import Names
 from ._sources import Source, is_path, open_native, rereadable
@@ -20,7 +21,8 @@ class MatFile(Mapping[str, "Variable"]):
     """A MAT-file of which only the variables' headers have been read.
 
     Its keys are the names of the variables, but any MATLAB path can be looked up. It can be
-    pickled, as a path or with its bytes, and shared by threads and forked processes.
+    shared by threads and forked processes. One made from a path or from bytes can be pickled; it
+    then refuses a file whose size or time of modification has changed.
     """
 
     def __init__(self, path: Source) -> None:
@@ -28,10 +30,16 @@ class MatFile(Mapping[str, "Variable"]):
         self._opened: _native.File | None = open_native(self._source)
         if is_path(path):
             self._source = Path(os.fsdecode(self._source)).absolute()
+        self._stamp = _stamp(self._source)
 
     @property
     def _file(self) -> _native.File:
-        opened = self._opened = self._opened or open_native(self._source)
+        opened = self._opened
+        if opened is None:
+            opened = open_native(self._source)
+            if _stamp(self._source) != self._stamp:
+                raise MatError(f"{opened.name}: it has changed since it was opened; open it again")
+            self._opened = opened
         return opened
 
     @property
@@ -62,6 +70,12 @@ class MatFile(Mapping[str, "Variable"]):
             *(tuple(found.fields), found.compressed, chunk_shape),
         )
 
+    def __contains__(self, path: Any) -> bool:
+        try:
+            return super().__contains__(path)
+        except ValueError:
+            return False
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._file.names())
 
@@ -76,7 +90,8 @@ class MatFile(Mapping[str, "Variable"]):
 
     def __getstate__(self) -> dict[str, Any]:
         is_view = isinstance(self._source, memoryview)
-        return {"_source": bytes(self._source) if is_view else self._source, "_opened": None}
+        source = bytes(self._source) if is_view else self._source
+        return {"_source": source, "_opened": None, "_stamp": self._stamp}
 
     def __repr__(self) -> str:
         return f"<matgpu.MatFile {self.name!r}, version {self.version}, with {list(self)}>"
@@ -84,6 +99,13 @@ class MatFile(Mapping[str, "Variable"]):
     # A mapping would compare every variable, and have no hash.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
+
+
+def _stamp(source: Any) -> tuple[int, int] | None:
+    if not isinstance(source, Path):
+        return None
+    status = source.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def open(path: Source) -> MatFile:

@@ -1,5 +1,6 @@
 """Batches for training."""
 
+import operator
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -74,7 +75,7 @@ class Loader:
     ) -> None:
         names = _options.names(variables)
         schedule = Schedule(
-            *(batch_size, seed % 2**64 if shuffle else None, bool(drop_last)),
+            *(batch_size, operator.index(seed) % 2**64 if shuffle else None, bool(drop_last)),
             *(*_shard(rank, world_size), prefetch, keep_in_memory),
         )
         for argument, value in schedule._asdict().items():
@@ -96,6 +97,8 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that epoch, as when resuming. Passes count up from it."""
+        if epoch < 0:
+            raise ValueError(f"the epoch cannot be {epoch}")
         self.epoch = epoch
 
     def __len__(self) -> int:

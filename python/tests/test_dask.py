@@ -70,3 +70,8 @@ def test_a_workers_error_reaches_the_client(client, save):
     path.write_bytes(path.read_bytes()[:-4] + bytes(4))
     with pytest.raises(matgpu.MatError, match=r"file\.mat"):
         client.compute(array).result()
+
+
+def test_a_slice_is_cut_into_blocks(save):
+    array = matgpu.open(save(cube=CUBE, compressed=False))["cube(1:4,:,:)"].to_dask((2, 40, 50))
+    assert_array_equal(array.compute(), CUBE[:4])

@@ -74,3 +74,15 @@ def test_a_variable_survives_pickling_and_a_change_of_folder(monkeypatch):
     assert len(from_path) < 1000
     for pickled in (from_path, from_bytes):
         assert_array_equal(pickle.loads(pickled)[2], VOLUME[2])
+
+
+def test_a_pickled_variable_refuses_a_file_that_was_rewritten(save):
+    pickled = pickle.dumps(matgpu.open(save(A=np.eye(4)))["A"])
+    save(A=np.ones((6, 6), np.int8))
+    with pytest.raises(matgpu.MatError, match="has changed since it was opened"):
+        pickle.loads(pickled)[:2]
+
+
+def test_a_path_that_leads_nowhere_is_not_in_the_file():
+    paths = ["scan.trials{3}", "scan.trials{9}", "scan.nothing", "nothing", 5]
+    assert [path in matgpu.open(EXAMPLE) for path in paths] == [True, False, False, False, False]
