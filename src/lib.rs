@@ -25,6 +25,7 @@
 //!
 //! Values arrive in MATLAB's class and shape, column-major, with complex parts interleaved.
 
+mod available;
 mod budget;
 mod buffer;
 #[cfg(feature = "cli")]
@@ -43,9 +44,11 @@ mod value;
 mod variables;
 
 pub use matgpu_core::{
-    Arrangement, ByteSize, Complex, Element, ElementType, Error, ErrorKind, Layout, Order, Packing,
-    PitchRules, Printable, Result, Scalar, ShapeText, bf16, f16,
+    Arrangement, Complex, Element, ElementType, Error, ErrorKind, Layout, Order, Packing,
+    PitchRules, Result, Scalar, bf16, f16,
 };
+#[doc(hidden)]
+pub use matgpu_core::{ByteSize, Printable, ShapeText};
 pub use matgpu_cuda::{
     AddressMode, CudaArray, DeviceArray, Dimensions, Event, Gpu, HostArray, Inflater, Memory, Pin,
     PitchedArray, Properties, Sampling, Space, Stream, Surface, TexelFormat, Texture, Upload,

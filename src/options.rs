@@ -197,6 +197,10 @@ impl LoadOptions {
         self.on_progress = Some(Arc::new(callback));
         self
     }
+
+    pub(crate) fn thread_count(&self) -> usize {
+        self.threads.unwrap_or_else(matgpu_core::threads::available)
+    }
 }
 
 impl fmt::Debug for LoadOptions {

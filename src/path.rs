@@ -15,6 +15,12 @@ pub(crate) enum Step {
     Braces(Subscripts),
 }
 
+impl Step {
+    fn field(&self) -> Option<&str> {
+        if let Self::Field(name) = self { Some(name) } else { None }
+    }
+}
+
 /// The position in the catalog of the variable that `path` starts with, and the steps after it.
 pub(crate) fn parse(catalog: &Catalog, path: &str) -> Result<(usize, Vec<Step>)> {
     // Writers other than MATLAB allow any character in a name, so the longest one that exists wins.
@@ -91,15 +97,19 @@ pub(crate) enum Choice {
 /// `steps` is not empty.
 pub(crate) fn choose(container: Container, steps: &[Step]) -> Result<Choice> {
     let shape = container.shape;
-    let field = |element: usize, name: &str, steps| {
+    // `steps[first]` is a field. Writers other than MATLAB allow dots in a name, which look like more steps.
+    let field = |element: usize, first: usize| {
         let names = container.fields.map_or(&[][..], |fields| fields.names());
-        let position = names.iter().position(|other| other == name);
-        let position =
-            position.ok_or_else(|| not_found("field", name, names.iter().map(String::as_str)))?;
-        Ok(Choice::Child {
-            index: element.saturating_mul(names.len()).saturating_add(position),
-            steps,
-        })
+        let parts: Vec<_> = steps[first..].iter().map_while(Step::field).collect();
+        let find = |count: usize| {
+            let name = parts[..count].join(".");
+            let position = names.iter().position(|other| *other == name)?;
+            let index = element.saturating_mul(names.len()).saturating_add(position);
+            Some(Choice::Child { index, steps: first + count })
+        };
+        (1..=parts.len())
+            .find_map(find)
+            .ok_or_else(|| not_found("field", parts[0], names.iter().map(String::as_str)))
     };
     match (steps, container.fields) {
         ([Step::Parentheses(subscripts)], _) => Ok(Choice::Elements(subscripts.resolve(shape)?)),
@@ -110,9 +120,9 @@ pub(crate) fn choose(container: Container, steps: &[Step]) -> Result<Choice> {
             "it is a {} cell array, so name a cell with braces: {{1}}",
             ShapeText(shape)
         ))),
-        ([Step::Field(name), ..], _) if element_count(shape) == Some(1) => field(0, name, 1),
-        ([Step::Parentheses(subscripts), Step::Field(name), ..], _) => {
-            field(subscripts.resolve(shape)?.only()?, name, 2)
+        ([Step::Field(_), ..], _) if element_count(shape) == Some(1) => field(0, 0),
+        ([Step::Parentheses(subscripts), Step::Field(_), ..], _) => {
+            field(subscripts.resolve(shape)?.only()?, 1)
         }
         _ => Err(Error::invalid(format!(
             "it is a {} struct array, so name an element and a field: (1).name",

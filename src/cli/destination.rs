@@ -1,16 +1,13 @@
-//! Chooses where a load goes, and gives its arrays one type wherever they are.
+//! Chooses where a load goes.
 
-use std::collections::HashMap;
-use std::ops::Deref;
 use std::time::{Duration, Instant};
 
+use super::held::{Loaded, Textures};
 use super::options::{Options, To};
 use super::output::say;
-use crate::budget::Budget;
 use crate::{
-    Arrangement, DeviceArray, Error, ErrorKind, Gpu, HostArray, Inflate, Inflater, Layout,
-    LoadOptions, MatFile, Memory, Order, Pin, Result, Sampling, Space, TexelFormat, Texture, Value,
-    Variables, load_many,
+    DeviceArray, Error, ErrorKind, Gpu, Inflate, LoadOptions, MatFile, Pin, Result, Sampling,
+    Space, TexelFormat, Texture, Value, Variables, load_many,
 };
 
 pub(super) struct Destination {
@@ -87,9 +84,6 @@ impl Destination {
     }
 }
 
-/// By the address of the array that each is a copy of.
-type Textures = HashMap<u64, Texture>;
-
 fn add_textures(variables: &Variables<DeviceArray>, textures: &mut Textures) -> Result<()> {
     let mut add = |path: &str, leaf: &Value<DeviceArray>| {
         if let Some(array) = leaf.as_array().filter(|array| !array.layout().is_empty()) {
@@ -99,112 +93,4 @@ fn add_textures(variables: &Variables<DeviceArray>, textures: &mut Textures) -> 
         Ok::<_, Error>(())
     };
     variables.iter().try_for_each(|(path, value)| value.try_for_each_leaf(path, &mut add))
-}
-
-/// The variables of each file, ready for use.
-pub(super) enum Loaded {
-    Host(Vec<Variables<HostArray>>),
-    Device(Vec<Variables<DeviceArray>>, Textures),
-}
-
-/// What one file gave.
-pub(super) struct Contents {
-    pub values: Vec<(String, Value<Held>)>,
-    pub warnings: Vec<String>,
-}
-
-impl Loaded {
-    pub(super) fn into_contents(self) -> Vec<Contents> {
-        fn hold<A>(files: Vec<Variables<A>>, mut hold: impl FnMut(A) -> Held) -> Vec<Contents> {
-            let mut hold_value = |(path, value): (String, Value<A>)| {
-                let Ok(value) = value.try_map::<_, std::convert::Infallible>(&mut |a| Ok(hold(a)));
-                (path, value)
-            };
-            let contents = |variables: Variables<A>| Contents {
-                warnings: variables.warnings().to_vec(),
-                values: variables.into_iter().map(&mut hold_value).collect(),
-            };
-            files.into_iter().map(contents).collect()
-        }
-        match self {
-            Self::Host(files) => hold(files, Held::Host),
-            Self::Device(files, mut textures) => hold(files, |array| {
-                // An empty array may share its address with the next.
-                let key = (!array.layout().is_empty()).then(|| array.address());
-                let texture = key.and_then(|key| textures.remove(&key)).map(Box::new);
-                Held::Device(array, texture)
-            }),
-        }
-    }
-}
-
-/// An array in any destination.
-pub(super) enum Held {
-    Host(HostArray),
-    /// With its copy in a texture, if that is the layout.
-    Device(DeviceArray, Option<Box<Texture>>),
-}
-
-impl Held {
-    pub(super) fn layout(&self) -> &Layout {
-        match self {
-            Self::Host(array) => array.layout(),
-            Self::Device(array, _) => array.layout(),
-        }
-    }
-
-    pub(super) fn memory(&self) -> Memory {
-        match self {
-            Self::Host(array) => array.memory(),
-            Self::Device(..) => Memory::Gpu,
-        }
-    }
-
-    pub(super) fn inflater(&self) -> Option<Inflater> {
-        match self {
-            Self::Host(array) => array.inflater(),
-            Self::Device(array, _) => array.inflater(),
-        }
-    }
-
-    /// The elements on the host, without padding and with complex parts interleaved.
-    pub(super) fn tight(&self, order: Order) -> Result<Tight<'_>> {
-        match self {
-            Self::Host(array) => Tight::of(array, order),
-            Self::Device(array, texture) => {
-                let copied = texture.as_ref().and_then(|texture| texture.array());
-                let copied = copied.map(|c| c.to_device(array.gpu().stream()?)).transpose()?;
-                let array = copied.as_ref().unwrap_or(array);
-                array.download_as(Space::Pageable, order).map(Tight::Owned)
-            }
-        }
-    }
-}
-
-/// A host array without padding, copied only if it had to be.
-pub(super) enum Tight<'a> {
-    Borrowed(&'a HostArray),
-    Owned(HostArray),
-}
-
-impl<'a> Tight<'a> {
-    pub(super) fn of(array: &'a HostArray, order: Order) -> Result<Self> {
-        let arrangement = Arrangement { order, ..Arrangement::default() };
-        if array.layout().arrangement() == arrangement {
-            return Ok(Self::Borrowed(array));
-        }
-        Budget::for_load(None).spend(array.layout().data_bytes(), true)?;
-        array.rearranged(Space::Pageable, arrangement, None).map(Self::Owned)
-    }
-}
-
-impl Deref for Tight<'_> {
-    type Target = HostArray;
-
-    fn deref(&self) -> &HostArray {
-        match self {
-            Self::Borrowed(array) => array,
-            Self::Owned(array) => array,
-        }
-    }
 }

@@ -129,6 +129,13 @@ impl Findings {
         if has_gpu {
             return self.fact("Lock limit", format!("{text}, which binds only --pin mlock"));
         }
+        // Root and holders of CAP_IPC_LOCK may pass it.
+        let past = [limit.min(AMPLE) as usize + 1, 1];
+        let lock_past =
+            || HostArray::zeros(Space::Mlock, Scalar::U8.into(), &past, Arrangement::default());
+        if limit < AMPLE && lock_past().is_ok() {
+            return self.fact("Lock limit", format!("{text}, which does not bind this user"));
+        }
         self.fact("Lock limit", &text);
         if limit < AMPLE {
             self.remedy(format!("Without a GPU, only {text} can be page-locked. Raise that with `ulimit -l unlimited` (in Docker, `--ulimit memlock=-1`)."));

@@ -5,6 +5,7 @@ mod check;
 mod destination;
 mod doctor;
 mod export;
+mod held;
 mod info;
 mod load;
 mod options;

@@ -44,7 +44,7 @@ pub(super) struct Options {
     /// How the parts of complex numbers lie in memory
     #[arg(long, value_name = "FORM", default_value = "interleaved")]
     complex: ComplexForm,
-    /// Skip checksums: a slice stops early, and a stream without its trailer loads
+    /// Skip a v7 variable's checksum: a slice stops early, and a stream without its trailer loads
     #[arg(long)]
     no_checksum: bool,
 }

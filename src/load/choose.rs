@@ -2,8 +2,6 @@
 //!
 //! The rates were measured on an H200 with Xeon cores.
 
-use std::ops::RangeInclusive;
-
 use matgpu_core::Result;
 use matgpu_cuda::Gpu;
 use matgpu_format::zlib::STRETCH_LEN;
@@ -22,8 +20,8 @@ const GPU_BLOCK_OF_RUNS: (f64, usize) = (1e9, 6 << 20);
 /// A thread is worth starting for this much work.
 const SECONDS_PER_THREAD: f64 = 150e-6;
 const SECONDS_PER_WALK: f64 = 5e-6;
-/// Helpers may have to inflate everything twice, so fewer gain nothing. More outrun the walker.
-const HELPERS: RangeInclusive<usize> = 3..=24;
+/// More would outrun the walker.
+const MOST_HELPERS: usize = 24;
 
 /// A set of zlib streams.
 #[derive(Debug, Default)]
@@ -74,9 +72,9 @@ impl Workload {
         let share = (threads as f64 * core_seconds(compressed, inflated) / self.core_seconds)
             .round() as usize;
         let helpers =
-            share.min(compressed / STRETCH_LEN as usize).saturating_sub(1).min(*HELPERS.end());
+            share.min(compressed / STRETCH_LEN as usize).saturating_sub(1).min(MOST_HELPERS);
         let is_slow = (compressed + 1..compressed * 4).contains(&inflated);
-        if is_slow && HELPERS.contains(&helpers) { helpers } else { 0 }
+        if is_slow { helpers } else { 0 }
     }
 
     /// A stream that is long enough for helpers is quicker on the GPU even with them.
@@ -97,7 +95,7 @@ pub(super) fn gpu_for(load: &Load, workload: &Workload) -> Result<Option<Gpu>> {
     let writer = load.arena.space().writer();
     match load.options.inflate {
         Inflate::Gpu if workload.streams > 0 && writer.is_none() => {
-            load.options.device.map_or_else(Gpu::current, Gpu::open).map(Some)
+            Gpu::open_or_current(load.options.device).map(Some)
         }
         Inflate::Gpu if workload.streams > 0 => Ok(writer),
         Inflate::Auto if workload.is_quicker_on_gpu(load.threads) => Ok(writer),

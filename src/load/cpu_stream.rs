@@ -2,7 +2,7 @@
 
 use matgpu_core::Result;
 use matgpu_cuda::Inflater;
-use matgpu_format::zlib::{Ahead, STRETCH_LEN, StreamInput};
+use matgpu_format::zlib::{Ahead, STRETCH_LEN, StreamInput, Stretch};
 use matgpu_format::{ArrayId, Input, Stream};
 
 use super::plan::{Mover, Planner, Walked};
@@ -27,7 +27,8 @@ pub(super) fn walk(
         let (node, expected) = stream.walk(&mut planner, task.file.catalog().limits())?;
         let mut walked = Walked::new(node, planner.outputs);
         if !load.options.skips_checksum {
-            walked.warning = stream.verify(expected, planner.mover.0.finish(expected.longest)?)?;
+            let ending = planner.mover.0.finish(expected.longest)?;
+            walked.warning = stream.verify(task.file.catalog().source(), expected, ending)?;
         }
         Ok(walked)
     };
@@ -37,7 +38,8 @@ pub(super) fn walk(
     // The stretches overlap a little, so progress counts them as they are taken, not as they are read.
     ahead::with_stretches(task.file.catalog().source(), stream, helpers, |next| {
         let walked = walk(Some(Box::new(|used| {
-            load.monitor.advance(STRETCH_LEN as usize).ok().and_then(|()| next(used))
+            let len = |stretch: &Stretch| if stretch.is_whole() { STRETCH_LEN as usize } else { 0 };
+            next(used).filter(|stretch| load.monitor.advance(len(stretch)).is_ok())
         })));
         load.monitor.advance(0).and(walked)
     })

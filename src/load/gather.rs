@@ -12,7 +12,7 @@ use crate::budget::Budget;
 pub(crate) fn allocate(space: Space, layout: Layout, options: &LoadOptions) -> Result<RawArray> {
     let on_host = !matches!(space, Space::Device(_));
     Budget::for_load(options.memory_limit).spend(layout.size_bytes(), on_host)?;
-    Arena::new(space, options.threads.unwrap_or_else(threads::available)).allocate_alone(layout)
+    Arena::new(space, options.thread_count()).allocate_alone(layout)
 }
 
 /// Copies the records of `source` that have these indices, one after another, to fill `target`.

@@ -169,7 +169,7 @@ impl<'a> Load<'a> {
         let on_device = matches!(space, Space::Device(_));
         let packing =
             options.packing.unwrap_or(if on_device { Packing::Pitched } else { Packing::Linear });
-        let threads = options.threads.unwrap_or_else(threads::available);
+        let threads = options.thread_count();
         Self {
             options,
             threads,

@@ -122,7 +122,9 @@ pub(super) fn walk_streams(
     {
         let (Some((node, expected)), Some(verdict)) = (found, verdict) else { continue };
         let verified = match verdict {
-            Verdict::Finished(ending) => stream.verify(expected, ending),
+            Verdict::Finished(ending) => {
+                stream.verify(task.file.catalog().source(), expected, ending)
+            }
             Verdict::Unfinished => Ok(None),
             Verdict::Damaged => Err(damaged()),
         };

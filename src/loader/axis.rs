@@ -61,8 +61,10 @@ impl Slices {
             }
             let bytes = sample.stacked(count, options.order)?.size_bytes();
             let is_stream = info.compressed && file.version() == Version::V5;
+            let is_slice = selection.path.ends_with(')');
             let mut kept = None;
-            if is_stream || bytes <= room {
+            // A stream cannot be read from the middle, and a path cannot slice a slice.
+            if is_stream || is_slice || bytes <= room {
                 room = room.saturating_sub(bytes);
                 let stack = kept.insert(sample.allocate(count, kept_in, options)?);
                 requests.push(stack::request(file, selection, (stack, 0..count), axis)?);
@@ -105,7 +107,7 @@ impl Sliced {
         options: &LoadOptions,
     ) -> Result<RawArray> {
         let stack = self.sample.allocate(indices.len(), space, options)?;
-        let threads = options.threads.unwrap_or_else(threads::available);
+        let threads = options.thread_count();
         if let Some(kept) = &self.kept {
             // SAFETY: the stack is in `space` and not yet shared.
             unsafe { gather::records(kept.as_bytes(), indices, (stack.target(), space), threads) }?;

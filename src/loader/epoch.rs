@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::{mem, process, time::Duration};
 
-use matgpu_core::{Error, Result, threads};
+use matgpu_core::{Error, Result};
 
 use super::{Batch, Loader};
 use crate::{Array, LoadOptions, Value, Variables};
@@ -30,7 +30,7 @@ impl<A: Array + 'static> Epoch<A> {
     pub(super) fn start(loader: &Loader, indices: Vec<usize>) -> Result<Self> {
         let size = loader.batches.size;
         let count = indices.len().div_ceil(size);
-        let cores = loader.options.threads.unwrap_or_else(threads::available);
+        let cores = loader.options.thread_count();
         let readers = loader.batches.prefetch.min(count).max(1);
         let mut epoch = Self {
             readers: Vec::new(),

@@ -36,20 +36,20 @@ unsafe impl GlobalAlloc for Counting {
 /// Something that a leak would use up: its name, its amount, and by how much that may wander.
 pub(crate) type Gauge = (&'static str, usize, usize);
 
+/// A figure of `/proc/self/status`, or 0 where the kernel does not give it.
+pub(crate) fn status_bytes(key: &str) -> usize {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(key));
+    line.map_or(0, |line| line.split_whitespace().next().unwrap().parse::<usize>().unwrap() << 10)
+}
+
 /// Pinned memory is always resident, so it is part of the second.
 pub(crate) fn host_gauges() -> Vec<Gauge> {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let bytes = |key| {
-        let line = status.lines().find_map(|line| line.strip_prefix(key));
-        line.map_or(0, |line| {
-            line.split_whitespace().next().unwrap().parse::<usize>().unwrap() << 10
-        })
-    };
     let descriptors = fs::read_dir("/proc/self/fd").unwrap().count();
     vec![
         ("heap bytes", HEAP_BYTES.load(Relaxed), 8 << 10),
-        ("resident bytes", bytes("VmRSS:"), 24 << 20),
-        ("locked bytes", bytes("VmLck:"), 0),
+        ("resident bytes", status_bytes("VmRSS:"), 24 << 20),
+        ("locked bytes", status_bytes("VmLck:"), 0),
         ("file descriptors", descriptors, 0),
     ]
 }

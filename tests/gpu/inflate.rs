@@ -59,9 +59,12 @@ fn by_gpu(
         Ok(())
     });
     let output = output.download().unwrap();
-    let result = |(index, verdict)| match verdict {
+    let result = |(index, verdict): (usize, _)| match verdict {
         Verdict::Finished(sums) if sums.stored == Some(sums.computed) => {
             assert_eq!(sums.len, lens[index] as u64, "stream {index}");
+            let stream: &Vec<u8> = &cases[index].0;
+            let used = &stream[..stream.len() - sums.unused as usize];
+            assert!(used.ends_with(&sums.computed.to_be_bytes()), "the end of stream {index}");
             Some(output.as_bytes()[starts[index]..][..lens[index]].to_vec())
         }
         _ => None,

@@ -6,6 +6,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod device;
+mod host;
 #[path = "../common/soak.rs"]
 mod soak;
 
@@ -15,13 +16,15 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use matgpu::{
-    DeviceArray, ErrorKind, Inflate, Inflater, LoadOptions, MatFile, Pin, Result, Scalar, Space,
-    Variables,
+    DeviceArray, ErrorKind, HostArray, Inflate, Inflater, LoadOptions, MatFile, Pin, Result,
+    Scalar, Space, Variables,
 };
 
 use crate::common::level5::Writer;
 use crate::common::{random_bytes, seeded};
 use crate::device::{Device, MIB};
+use crate::host::MemoryCap;
+use crate::soak::status_bytes;
 
 const ARRAY_BYTES: usize = 16 * MIB;
 
@@ -86,6 +89,34 @@ fn device_memory_that_runs_out_midway_is_an_error_and_is_all_given_back() {
         assert!(error.message().contains(" free of "), "{inflate:?}: {error}");
         device.assert_free(free);
         assert_right(&load(&device, bytes, 1, &options).unwrap());
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn pinned_memory_that_runs_out_midway_is_an_error_and_is_all_given_back() {
+    let device = Device::take();
+    for (bytes, inflate) in routes() {
+        // With a limit of its own, the load does not ask the system first and refuse at once.
+        let options = LoadOptions::new().inflate(inflate).threads(2).memory_limit(usize::MAX);
+        let pin = |count| {
+            let files: Vec<_> = (0..count).map(|_| MatFile::from_bytes(bytes).unwrap()).collect();
+            matgpu::load_many::<HostArray>(
+                &files,
+                Space::Pinned(device.gpu, Pin::Register),
+                &options,
+            )
+        };
+        pin(1).unwrap();
+        let (free, resident) = (device.free_when_idle(), status_bytes("VmRSS:"));
+        let cap = MemoryCap::leaving(16 * ARRAY_BYTES);
+        let error = pin(64).unwrap_err();
+        drop(cap);
+        assert_eq!(error.kind(), ErrorKind::LockRefused, "{inflate:?}: {error}");
+        assert!(error.message().contains("could not page-lock 16.0 MiB"), "{inflate:?}: {error}");
+        device.assert_free(free);
+        assert!(status_bytes("VmRSS:") < resident + 2 * ARRAY_BYTES, "{inflate:?}");
+        assert!(pin(1).unwrap()[0].array("A").unwrap().as_bytes() == *DATA);
     }
 }
 

@@ -105,6 +105,19 @@ fn nesting_is_refused_past_its_limit_and_the_limit_can_be_set() {
 }
 
 #[test]
+fn too_many_variables_are_refused_in_every_version() {
+    for name in ["classes_v4.mat", "classes_v7.mat", "classes_v73.mat"] {
+        let mut limits = Limits::default();
+        limits.variables = MatFile::open(fixture(name)).unwrap().names().len();
+        MatFile::open_with_limits(fixture(name), limits).unwrap();
+        limits.variables -= 1;
+        let error = MatFile::open_with_limits(fixture(name), limits).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Limit);
+        assert_says(error, &[name, &format!("limit of {} variables", limits.variables)]);
+    }
+}
+
+#[test]
 fn a_tiny_file_that_declares_terabytes_is_refused() {
     let huge = [1 << 20, 1 << 20, 8];
     for w in Writer::ALL {
@@ -142,15 +155,15 @@ fn a_load_past_the_memory_limit_is_refused_before_its_data_is_read() {
 
 #[test]
 fn millions_of_empty_cells_take_no_memory() {
-    let (w, count) = (Writer::V7, 2_000_000);
-    let file = w.file(&[w.cell("c", &[count, 1], &[w.unassigned().repeat(count)])]);
+    let (w, count) = (Writer::V7, 1_000_000);
+    let pair = [w.unassigned(), w.doubles("", &[0, 0], &[])].concat();
+    let file = w.file(&[w.cell("c", &[2, count], &[pair.repeat(count)])]);
     let loaded = try_load(&file, &LoadOptions::new().memory_limit(1024)).unwrap();
     let Value::Cell(cell) = loaded.get("c").unwrap() else { panic!() };
-    assert_eq!(cell.iter().len(), count);
-    assert!(std::ptr::eq(cell.get(0).unwrap(), cell.get(count - 1).unwrap()));
+    assert_eq!(cell.iter().len(), 2 * count);
+    assert!(std::ptr::eq(cell.get(0).unwrap(), cell.get(2 * count - 1).unwrap()));
 }
 
-/// 12 MiB, which takes several reads.
 fn long_file(w: Writer) -> Vec<u8> {
     let data = w.raw(Scalar::U8, &random_bytes(&mut seeded(12), 12 << 20));
     w.file(&[w.dense(Scalar::U8, "A", &[12, 1 << 20], &[data])])

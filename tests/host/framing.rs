@@ -122,6 +122,54 @@ fn stray_bytes_after_the_last_variable_are_reported_and_harmless() {
 }
 
 #[test]
+fn a_damaged_tag_never_hides_a_variable_unnoticed() {
+    for w in Writer::ALL {
+        let number = |name| w.doubles(name, &[1, 3], &ramp(3));
+        let arrays = [
+            number("a"),
+            w.cell("b", &[1, 1], &[number("")]),
+            w.matrix(FUNCTION, "c", &[1, 1], &[number("")]),
+            w.text("d", "text"),
+            number("e"),
+        ];
+        let (file, mut starts) = (w.file(&arrays), vec![128]);
+        arrays.iter().for_each(|one| starts.push(starts[starts.len() - 1] + w.variable(one).len()));
+        for &start in &starts[..arrays.len()] {
+            let tag: [u8; 8] = *file[start..].first_chunk().unwrap();
+            let flipped =
+                (0..64).map(|bit| (u64::from_le_bytes(tag) ^ 1 << bit).to_le_bytes().to_vec());
+            let resized = (start + 8..=file.len())
+                .map(|end| [&tag[..4], &w.words(&[(end - start - 8) as u32])].concat());
+            for tag in flipped.chain(resized).chain([vec![0; 8]]) {
+                let damaged = [&file[..start], &tag, &file[start + 8..]].concat();
+                if let Ok(loaded) = try_load(&damaged, &LoadOptions::new()) {
+                    let has_all =
+                        ["a", "b", "c", "d", "e"].iter().all(|name| loaded.get(name).is_ok());
+                    assert!(has_all, "the tag {tag:?} at byte {start}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn the_zeros_of_an_unfinished_download_are_not_taken_for_padding() {
+    let w = Writer::V6;
+    let after_one = [w.file(&[w.doubles("A", &[1, 1], &[1.0])]), vec![0; 100_000]].concat();
+    for file in [&after_one, &[w.file_header(), vec![0; 512]].concat()] {
+        assert_says(refusal(file), &["are no variable", "fetch the file again"]);
+    }
+    assert_eq!(doubles(&after_one, "A"), [1.0]);
+}
+
+#[test]
+fn padding_after_a_stream_is_harmless() {
+    let w = Writer::V7;
+    let padded = [deflate(&w.doubles("A", &[1, 3], &ramp(3)), 6), vec![0; 100]].concat();
+    assert_eq!(names(&with_stream(w, &padded)), ["A", "after"]);
+}
+
+#[test]
 fn the_last_of_two_variables_with_one_name_wins() {
     let w = Writer::V7;
     let file = w.file(&[w.text("A", "old"), w.text("B", "b"), w.doubles("A", &[1, 1], &[2.0])]);

@@ -30,8 +30,17 @@ fn helpers_change_neither_a_value_nor_a_message() {
             _ => streams::compress(rng, &array),
         };
         let file = |stream: &[u8]| [writer.file_header(), writer.stream(stream)].concat();
-        assert!(load(&file(&stream), 8).unwrap() == data, "seed {seed}");
+        for threads in [2, 3, 8] {
+            assert!(
+                load(&file(&stream), threads).unwrap() == data,
+                "seed {seed}, {threads} threads"
+            );
+        }
         streams::damage(rng, &mut stream);
-        assert!(load(&file(&stream), 8) == load(&file(&stream), 1), "seed {seed}, damaged");
+        let alone = load(&file(&stream), 1);
+        assert!(
+            [2, 8].iter().all(|&threads| load(&file(&stream), threads) == alone),
+            "seed {seed}"
+        );
     }
 }

@@ -116,3 +116,11 @@ fn thousands_of_paths_keep_their_order_and_can_be_taken_in_any() {
     assert!(loaded.iter().map(|(key, _)| key).eq(paths.iter().step_by(2)));
     assert!(loaded.get("c{1}").is_err() && loaded.get("c{2}").is_ok());
 }
+
+#[test]
+fn a_field_with_a_dot_in_its_name_is_reached_by_the_path_that_is_printed() {
+    let w = Writer::V7;
+    let inner = w.cell("", &[1, 1], &[w.doubles("", &[1, 2], &[3.0, 4.0])]);
+    let file = w.file(&[w.structure("s", &[1, 1], &["run.1.x"], &[inner])]);
+    assert_eq!(doubles(&file, "s.run.1.x{1}(2)"), [4.0]);
+}

@@ -38,6 +38,17 @@ fn rows_and_columns_are_samples_whether_kept_or_read_batch_by_batch() {
     assert_eq!(error.message(), "it is 11x2, so it has 2 samples along axis 1, but \"x\" has 11");
 }
 
+#[test]
+fn a_slice_is_batched_although_nothing_is_to_be_kept() {
+    let folder = tempdir().unwrap();
+    let file =
+        MatFile::open(save(&folder.path().join("a.mat"), &[("x", 3, &ramp(0, 12))])).unwrap();
+    let (options, batches) =
+        (LoadOptions::new().select("x(2,:)"), BatchOptions::new(4).keep_in_memory(0));
+    let loader = Loader::along_axes(&file, &[1], Space::Pageable, &options, batches).unwrap();
+    assert_eq!(elements(&epoch(&loader, 0)[0], "x(2,:)"), [1.0, 4.0, 7.0, 10.0]);
+}
+
 struct Counted(Vec<u8>, AtomicU64);
 
 impl Source for Counted {

@@ -140,7 +140,7 @@ impl matgpu_options {
     }
 
     pub(crate) fn gpu(&self) -> Result<Gpu> {
-        self.ordinal()?.map_or_else(Gpu::current, Gpu::open)
+        Gpu::open_or_current(self.ordinal()?)
     }
 
     fn ordinal(&self) -> Result<Option<usize>> {

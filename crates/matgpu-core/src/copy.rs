@@ -19,7 +19,7 @@ pub struct Axis {
 
 impl Axis {
     /// Whether it steps over items of these sizes with no gap on either side.
-    pub fn is_contiguous(&self, from_size: usize, to_size: usize) -> bool {
+    fn is_contiguous(&self, from_size: usize, to_size: usize) -> bool {
         self.from_stride == from_size && self.to_stride == to_size as isize
     }
 

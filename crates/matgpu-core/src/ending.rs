@@ -9,6 +9,8 @@ pub struct Ending {
     pub computed: u32,
     /// The Adler-32 in the trailer, unless that is cut off.
     pub stored: Option<u32>,
+    /// The number of bytes after the trailer.
+    pub unused: u64,
 }
 
 impl Ending {

@@ -90,6 +90,7 @@ impl Error {
 
     /// Names the file, unless one is named already.
     #[must_use]
+    #[doc(hidden)]
     pub fn in_file(mut self, file: &str) -> Self {
         self.0.file.get_or_insert_with(|| file.to_owned());
         self
@@ -97,6 +98,7 @@ impl Error {
 
     /// Puts a variable's name, or a step such as `{3}` or `.x`, in front of the path so far.
     #[must_use]
+    #[doc(hidden)]
     pub fn within(mut self, step: &str) -> Self {
         self.0.path.insert_str(0, step);
         self

@@ -26,7 +26,7 @@ impl Span {
     }
 
     /// The lowest index up to just past the highest.
-    pub fn bounds(&self) -> Range<usize> {
+    fn bounds(&self) -> Range<usize> {
         self.start..self.start + (self.count * self.step).saturating_sub(self.step - 1)
     }
 

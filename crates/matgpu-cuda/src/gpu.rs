@@ -121,6 +121,11 @@ impl Gpu {
         Self::open(device.unwrap_or(0) as usize)
     }
 
+    /// Device `ordinal`, or without one the [`current`](Self::current) device.
+    pub fn open_or_current(ordinal: Option<usize>) -> Result<Self> {
+        ordinal.map_or_else(Self::current, Self::open)
+    }
+
     /// The device whose memory holds `address`.
     pub fn holding(address: u64) -> Result<Self> {
         use sys::CUpointer_attribute::{

@@ -83,17 +83,24 @@ impl Listing {
         let readable = || self.entries.iter().filter(|entry| entry.head.is_ok());
         let named: Vec<_> = readable().take(MOST_NAMED).map(|entry| entry.name.as_str()).collect();
         let survivors = match readable().count() - named.len() {
-            _ if named.is_empty() => "no variable is still readable".to_owned(),
+            _ if named.is_empty() => NO_SURVIVORS.to_owned(),
             0 => format!("still readable: {}", named.join(", ")),
             more => format!("still readable: {} and {more} more", named.join(", ")),
         };
-        let full = Error::corrupt(format!("{}; fetch it again ({survivors})", cut.message()));
+        let full = with_remedy(&cut, &survivors);
         let heads = self.entries.iter_mut().filter_map(|entry| entry.head.as_mut().err());
         for error in heads.chain(&mut self.damage).filter(|error| error.message() == cut.message())
         {
             *error = full.clone();
         }
     }
+}
+
+pub(crate) const NO_SURVIVORS: &str = "no variable is still readable";
+
+/// The error for a truncated file, in full.
+pub(crate) fn with_remedy(cut: &Error, survivors: &str) -> Error {
+    Error::corrupt(format!("{}; fetch it again ({survivors})", cut.message()))
 }
 
 /// The variables of a file, found by reading no more than their headers.
@@ -179,7 +186,7 @@ fn list(source: &dyn Source, limits: Limits) -> Result<(Version, Listing)> {
         return Ok((Version::V5, v5::list(source, header, limits)?));
     }
     // No signature that `identify` knows is a sound Level 4 header, so the order hides none.
-    if let Some(listing) = v4::list(source)? {
+    if let Some(listing) = v4::list(source, limits)? {
         return Ok((Version::V4, listing));
     }
     let listing = v73::list(source, limits)?.ok_or_else(|| identify::explain(source))?;

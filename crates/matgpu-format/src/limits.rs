@@ -2,10 +2,12 @@
 
 use matgpu_core::{Error, ErrorKind, Result};
 
-/// How much structure one variable may have. A file past a limit is refused.
+/// How much structure a file and each of its variables may have. A file past a limit is refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
+    /// How many variables a file may have. An open file takes about 300 bytes for each.
+    pub variables: usize,
     /// How deep cells and structs may nest.
     pub depth: usize,
     /// How many cells and field values a variable may have, counting `[]`.
@@ -16,7 +18,13 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { depth: 256, children: 1 << 29, values: 1 << 24 }
+        Self { variables: 1 << 20, depth: 256, children: 1 << 29, values: 1 << 24 }
+    }
+}
+
+impl Limits {
+    pub(crate) fn check_variables(&self, count: usize) -> Result<()> {
+        check(count, self.variables, "variables")
     }
 }
 

@@ -20,7 +20,7 @@ pub struct Piece {
 
 impl Piece {
     /// A piece that covers all of an array of this shape.
-    pub fn whole(shape: &[usize], encoding: Encoding, stored: Stored) -> Self {
+    pub(crate) fn whole(shape: &[usize], encoding: Encoding, stored: Stored) -> Self {
         Self {
             origin: Dims::from_elem(0, shape.len()),
             extent: Dims::from_slice(shape),

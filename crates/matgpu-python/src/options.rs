@@ -29,7 +29,7 @@ impl Options {
         match &**kind {
             "cpu" => Ok(Space::Pageable),
             "pinned" => Space::pinned(Pin::Auto, *ordinal),
-            _ => ordinal.map_or_else(Gpu::current, Gpu::open).map(Space::Device),
+            _ => Gpu::open_or_current(*ordinal).map(Space::Device),
         }
     }
 

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use serde::ser::{Serialize, SerializeSeq, Serializer};
 
-use crate::cli::destination::{Contents, Destination, Held};
+use crate::cli::destination::Destination;
+use crate::cli::held::{Contents, Held, totals};
 use crate::cli::output::{Table, class_text, count, not_decoded, size};
 use crate::{Memory, Scalar, ShapeText, Value};
 
@@ -100,24 +101,6 @@ impl<'a> Report<'a> {
         }
         Ok(())
     }
-}
-
-/// The number of leaves, and their bytes without padding.
-pub(in crate::cli) fn totals(value: &Value<Held>) -> (usize, usize) {
-    let children = match value {
-        Value::Array(array) => return (1, array.layout().data_bytes()),
-        Value::Text(text) => return (1, text.units().layout().data_bytes()),
-        Value::Sparse(matrix) => {
-            let parts = [&matrix.column_starts, &matrix.row_indices, &matrix.values];
-            return (1, parts.iter().map(|part| part.layout().data_bytes()).sum());
-        }
-        Value::Opaque { .. } => return (1, 0),
-        Value::Cell(cell) => &cell.0,
-        Value::Struct(array) => &array.children,
-    };
-    let empties = (children.len - children.assigned.len(), 0);
-    let each = children.assigned.iter().map(|(_, child)| totals(child));
-    each.fold(empties, |sum, one| (sum.0 + one.0, sum.1 + one.1))
 }
 
 /// There may be millions, so each is described only as it is written.

@@ -2,7 +2,7 @@
 
 use matgpu_format::Container;
 
-use crate::cli::destination::{Contents, Held};
+use crate::cli::held::{Contents, Held};
 use crate::{Error, HostArray, LoadOptions, MatFile, Order, Result, Value};
 
 /// `options` have the load's selections and casts, and nothing of its layout or destination.
@@ -79,7 +79,7 @@ fn same(holds: bool) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cli::destination::Loaded;
+    use crate::cli::held::Loaded;
 
     #[test]
     fn a_difference_is_found_at_any_depth() {

@@ -156,7 +156,7 @@ impl DeviceArray {
         }))
     }
 
-    /// Another handle to the same memory.
+    /// Another handle to the same memory. What is written through one shows in both.
     pub fn share(&self) -> Self {
         Self(RawArray { block: self.0.block.clone(), layout: self.0.layout.clone(), ..self.0 })
     }
@@ -288,6 +288,7 @@ impl DeviceArray {
     }
 
     /// Shows all its memory to `look`, a part at a time, without making a copy of the whole.
+    #[doc(hidden)]
     pub fn inspect(&self, mut look: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let (mut lane, stream) = (Lane::take(self.gpu())?, self.gpu().stream()?);
         self.wait_on(stream)?;

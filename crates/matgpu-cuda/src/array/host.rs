@@ -122,7 +122,7 @@ impl HostArray {
     }
 
     /// All its memory as elements, padding included. It fails if `T` is not their type.
-    pub fn as_slice_mut<T: Element>(&mut self) -> Result<&mut [T]> {
+    pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
         check_item_type::<T>(self.layout())?;
         bytemuck::checked::try_cast_slice_mut(self.as_bytes_mut()).map_err(not_logical)
     }

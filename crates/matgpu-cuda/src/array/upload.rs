@@ -29,8 +29,9 @@ impl<T: Into<Arrangement>> From<T> for UploadOptions {
 /// A copy in flight. It owns both arrays, so neither can be changed or freed under it:
 ///
 /// ```compile_fail,E0382
-/// # fn misuse(mut host: matgpu_cuda::HostArray, stream: &matgpu_cuda::Stream) {
-/// let upload = host.upload(matgpu_cuda::UploadOptions::default(), stream);
+/// # use matgpu_cuda::{HostArray, Stream, UploadOptions};
+/// # fn misuse(mut host: HostArray, stream: &Stream) {
+/// let upload = host.upload(UploadOptions::default(), stream);
 /// host.as_bytes_mut().fill(0);
 /// # }
 /// ```

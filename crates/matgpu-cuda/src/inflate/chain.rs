@@ -22,6 +22,8 @@ pub(super) enum State {
     Unfinished,
     Finished {
         trailer: Option<u32>,
+        /// The number of bytes after the trailer.
+        unused: usize,
     },
     Invalid,
     Serial,
@@ -142,9 +144,15 @@ impl<'a> Chain<'a> {
             decoded.output.end = self.output_end;
             let is_cut_off = last.stop == stop::STARVED && segments[first].limit_ends_stream != 0;
             decoded.state = match last.stop {
-                stop::FINISHED => State::Finished { trailer: Some(last.trailer) },
+                stop::FINISHED => {
+                    let end = (origin + last.end as usize).div_ceil(8) + size_of_val(&last.trailer);
+                    State::Finished {
+                        trailer: Some(last.trailer),
+                        unused: self.starts[stream + 1] - end,
+                    }
+                }
                 _ if is_cut_off && last.phase == phase::TRAILER => {
-                    State::Finished { trailer: None }
+                    State::Finished { trailer: None, unused: 0 }
                 }
                 stop::STARVED | stop::CROWDED if !is_cut_off => State::Unfinished,
                 stop::SERIAL => State::Serial,
@@ -166,9 +174,9 @@ mod tests {
 
     #[test]
     fn the_chain_passes_false_starts_by_and_pauses_where_the_input_ends() {
-        let starts = [0, 100, 100 + 10 * SEGMENT_BYTES];
+        let starts = [0, 104, 104 + 10 * SEGMENT_BYTES];
         let mut chain = Chain::new(&starts);
-        let segments = chain.cut(100 + 3 * SEGMENT_BYTES, 99);
+        let segments = chain.cut(104 + 3 * SEGMENT_BYTES, 99);
         let outcome = |bytes, stop, next| Outcome {
             end: 777,
             bytes,
@@ -194,7 +202,7 @@ mod tests {
         );
         assert_eq!(
             (chain.streams[0].state, chain.streams[1].output.clone()),
-            (State::Finished { trailer: Some(5) }, 10..70)
+            (State::Finished { trailer: Some(5), unused: 2 }, 10..70)
         );
     }
 }

@@ -97,8 +97,13 @@ pub fn inflate(job: &Job, consume: impl FnOnce(&mut Reader) -> Result<()>) -> Re
             let len = decoded.output.end - decoded.output.start;
             match decoded.state {
                 _ if sums.fault != 0 => Verdict::Damaged,
-                State::Finished { trailer } if reader.is_finished[index] => {
-                    Verdict::Finished(Ending { len, computed: sums.adler32(len), stored: trailer })
+                State::Finished { trailer, unused } if reader.is_finished[index] => {
+                    Verdict::Finished(Ending {
+                        len,
+                        computed: sums.adler32(len),
+                        stored: trailer,
+                        unused: unused as u64,
+                    })
                 }
                 _ => Verdict::Unfinished,
             }

@@ -93,7 +93,7 @@ impl Space {
         if pin == Pin::Mlock {
             return Ok(Self::Mlock);
         }
-        match ordinal.map_or_else(Gpu::current, Gpu::open) {
+        match Gpu::open_or_current(ordinal) {
             Err(error)
                 if pin == Pin::Auto
                     && error.kind() == ErrorKind::NoDevice
@@ -106,6 +106,7 @@ impl Space {
     }
 
     /// The device whose kernels can write this memory, if any can.
+    #[doc(hidden)]
     pub fn writer(self) -> Option<Gpu> {
         match self {
             Self::Device(gpu) => Some(gpu),

@@ -142,11 +142,17 @@ struct Pool {
     /// Oldest first.
     cached: Vec<Allocation>,
     retired: Vec<Retired>,
+    /// What could not be waited for, as while a graph is captured. The next settling tries again.
+    postponed: Vec<Retired>,
     has_reaper: bool,
 }
 
-static POOL: Mutex<Pool> =
-    Mutex::new(Pool { cached: Vec::new(), retired: Vec::new(), has_reaper: false });
+static POOL: Mutex<Pool> = Mutex::new(Pool {
+    cached: Vec::new(),
+    retired: Vec::new(),
+    postponed: Vec::new(),
+    has_reaper: false,
+});
 static SOMETHING_RETIRED: Condvar = Condvar::new();
 /// Held while retired memory is dealt with. It is true once the process is ending.
 static REAPING: Mutex<bool> = Mutex::new(false);
@@ -207,6 +213,10 @@ extern "C" fn stop_reaping() {
 }
 
 fn reap() {
+    let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+    // SAFETY: the driver has started, and swaps one value. In the default mode, emptying the cache
+    // would spoil a graph that another thread is capturing.
+    let _ = unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) };
     loop {
         let waited = SOMETHING_RETIRED
             .wait_timeout_while(pool(), CACHE_LIFETIME, |pool| pool.retired.is_empty());
@@ -223,7 +233,8 @@ fn reap() {
 
 fn settle(empty_cache: bool, pause: Duration) -> Result<()> {
     let is_ending = REAPING.lock().unwrap_or_else(PoisonError::into_inner);
-    let retired = mem::take(&mut pool().retired);
+    let mut retired = mem::take(&mut pool().postponed);
+    retired.append(&mut pool().retired);
     if *is_ending {
         mem::forget(retired);
         return Ok(());
@@ -236,8 +247,7 @@ fn settle(empty_cache: bool, pause: Duration) -> Result<()> {
         retired.iter().any(|retired| home(retired).is_none_or(|home| home.ordinal() == ordinal))
     };
     if let Err(error) = Gpu::synchronize_active(may_be_busy) {
-        // Work may still be running, so leaking is the safe way out.
-        mem::forget(retired);
+        pool().postponed = retired;
         return Err(error);
     }
     let mut surplus = Vec::new();

@@ -8,7 +8,7 @@ use crate::catalog::{Entry, Listing, Location};
 use crate::number::unsigned;
 use crate::source::check_range;
 use crate::visitor::TopOnly;
-use crate::{Input, Kind, Node, Piece, Role, Source, SourceInput, Stored, Visitor};
+use crate::{Input, Kind, Limits, Node, Piece, Role, Source, SourceInput, Stored, Visitor};
 
 const HEADER_LEN: usize = 20;
 const LONGEST_NAME: u32 = 4 << 10;
@@ -38,7 +38,7 @@ pub(crate) struct Matrix {
 }
 
 /// `None` unless the file starts with a sound header and name. There is no magic number to go by.
-pub(crate) fn list(source: &dyn Source) -> Result<Option<Listing>> {
+pub(crate) fn list(source: &dyn Source, limits: Limits) -> Result<Option<Listing>> {
     let mut input = SourceInput::new(source);
     let mut listing = Listing::default();
     let mut offset = 0;
@@ -54,6 +54,7 @@ pub(crate) fn list(source: &dyn Source) -> Result<Option<Listing>> {
         listing.cut = check_range(source.size(), matrix.offset, matrix.len()).err();
         let head = listing.cut.clone().map_or_else(|| matrix.walk(source, &mut TopOnly), Err);
         listing.entries.push(Entry { name, head, offset, location: Location::Level4(matrix) });
+        limits.check_variables(listing.entries.len())?;
         offset = matrix.offset.saturating_add(matrix.len());
     }
     Ok((offset > 0).then_some(listing))

@@ -2,7 +2,9 @@
 
 use matgpu_core::{ByteOrder, Dims, ElementType, Error, Result, Scalar};
 
-use super::syntax::{self, Class, Flags, MI_INT32, MI_MATRIX, MI_UINT32, TAG_LEN, Tag};
+use super::syntax::{
+    self, Class, EMPTY_LEN, EMPTY_START_LEN, Flags, MI_INT32, MI_MATRIX, MI_UINT32, TAG_LEN, Tag,
+};
 use crate::zlib::StreamInput;
 use crate::{Fields, Input, Kind, Node};
 
@@ -57,7 +59,7 @@ impl Cursor {
     }
 
     /// The inside of the next element, a miMATRIX. The caller moves on once it knows where that
-    /// really ends, because Octave declares too much for some.
+    /// really ends, because Octave declares too much for some. Nothing remains of a plain `[]`.
     #[inline]
     pub(super) fn matrix(&self, input: &mut dyn Input) -> Result<Self> {
         let tag = self.peek(input)?;
@@ -67,7 +69,10 @@ impl Cursor {
                 tag.data_type
             )));
         }
-        Ok(Self { order: self.order, position: tag.offset, end: tag.end().min(self.end) })
+        let (order, end) = (self.order, tag.end().min(self.end));
+        let is_empty = end - tag.offset == EMPTY_LEN
+            && syntax::starts_empty_double(input.bytes(tag.offset, EMPTY_START_LEN)?, order);
+        Ok(Self { order, position: if is_empty { end } else { tag.offset }, end })
     }
 
     /// The payload of the next element, which is part of a header and so is short.

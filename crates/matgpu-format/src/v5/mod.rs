@@ -1,6 +1,7 @@
 //! Level 5 files, which MATLAB's `-v6` and `-v7` write: the list of their variables.
 
 mod cursor;
+mod gaps;
 mod numbers;
 mod stream;
 mod syntax;
@@ -48,11 +49,15 @@ pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> R
                 Some((error, next)) => {
                     listing.cut = check_range(source.size(), offset, TAG_LEN).err();
                     listing.damage.push(error.at(offset));
+                    limits.check_variables(listing.damage.len())?;
                     offset = next;
                     continue;
                 }
                 None => {
-                    listing.ignore_tail(offset, source.size() - offset);
+                    match lister.damaged_tail(offset)? {
+                        Some(error) => listing.damage.push(error.at(offset)),
+                        None => listing.ignore_tail(offset, source.size() - offset),
+                    }
                     break;
                 }
             }
@@ -76,6 +81,7 @@ pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> R
             }
             Err(error) => listing.damage.push(explain(error)),
         }
+        limits.check_variables(listing.entries.len() + listing.damage.len())?;
         offset = next;
     }
     Ok(listing)
@@ -139,6 +145,20 @@ impl Lister<'_> {
         Ok((len > 0 && self.ends_variable(next)?).then(|| (error(), next)))
     }
 
+    /// What is wrong with the rest of the file, unless it can only be stray bytes.
+    fn damaged_tail(&self, offset: u64) -> Result<Option<Error>> {
+        let len = self.source.size() - offset;
+        let is_all = offset == FILE_HEADER_LEN as u64 && len >= TAG_LEN;
+        let cause = match gaps::find_variable(self.source, self.order, offset..offset + len)? {
+            Some(found) => format!("a tag is damaged, which hides the variable at byte {found}"),
+            None if is_all || len > gaps::LONGEST_PADDING => {
+                format!("the last {len} bytes are no variable, as after a failed download")
+            }
+            None => return Ok(None),
+        };
+        Ok(Some(Error::corrupt(cause + "; fetch the file again")))
+    }
+
     fn compressed(&mut self, tag: Tag) -> Result<Found> {
         let present = tag.len.min(self.source.size() - tag.offset);
         let (stream, header) = Stream::open(self.source, tag.offset, present, self.order)?;
@@ -159,7 +179,8 @@ impl Lister<'_> {
         if !self.ends_variable(*next)? {
             *next = tag.next;
         }
-        let header = { start }.header(&mut self.input)?;
+        let mut contents = start;
+        let header = contents.header(&mut self.input)?;
         let mut cursor = start;
         let mut feed = Separate { input: &mut self.input, visitor: &mut TopOnly };
         let mut head = Walk::new(&mut feed, self.limits).describe(&mut cursor, 0);
@@ -171,6 +192,16 @@ impl Lister<'_> {
             // Only padding may be missing.
             let whole = check_range(self.source.size(), tag.offset, tag.len.saturating_sub(7));
             head = whole.and(head);
+            let is_object = matches!(header.flags.class, Class::Function | Class::Opaque);
+            if is_object && contents.element(&mut self.input).is_ok() {
+                cursor = contents;
+            }
+            // An overstated length would hide what follows.
+            if cursor.position < tag.end()
+                && gaps::has_named_array(self.source, self.order, cursor.position)
+            {
+                *next = cursor.position;
+            }
         } else if head.is_ok() && cursor.position < tag.end() {
             if self.is_child(Cursor { end: tag.end(), ..cursor }) {
                 head = Err(Error::corrupt("it holds more elements than its dimensions allow"));

@@ -3,6 +3,7 @@
 use matgpu_core::{ByteOrder, Ending, Error, Result};
 
 use super::cursor::{Cursor, Header};
+use super::gaps;
 use super::syntax::{MI_MATRIX, TAG_LEN, Tag};
 use super::walk::Walk;
 use crate::zlib::{self, LARGEST_RATIO, StreamInput};
@@ -86,8 +87,19 @@ impl Stream {
         ))
     }
 
-    /// Checks the length and the Adler-32 once all is inflated. It may give a warning.
-    pub fn verify(&self, expected: Expected, ending: Ending) -> Result<Option<&'static str>> {
+    /// Checks both lengths and the Adler-32 once all is inflated. It may give a warning.
+    pub fn verify(
+        &self,
+        source: &dyn Source,
+        expected: Expected,
+        ending: Ending,
+    ) -> Result<Option<&'static str>> {
+        let end = self.offset + self.len;
+        if let Some(found) = gaps::find_variable(source, self.order, end - ending.unused..end)? {
+            return Err(Error::corrupt(format!(
+                "its length is damaged, which hides the variable at byte {found}; fetch the file again"
+            )));
+        }
         if ending.len < expected.shortest {
             return Err(zlib::too_short(ending.len, expected.shortest));
         }

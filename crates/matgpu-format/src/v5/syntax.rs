@@ -3,12 +3,15 @@
 use matgpu_core::{ByteOrder, Dims, Error, Result, Scalar};
 use nom::bytes::complete::{tag, take};
 use nom::combinator::value;
-use nom::multi::fold_many0;
+use nom::multi::{fill, fold_many0};
 use nom::number::Endianness;
 use nom::{Parser, branch::alt};
 
 pub(crate) const FILE_HEADER_LEN: usize = 128;
 pub(super) const TAG_LEN: u64 = 8;
+/// The payload of `[]` when it is written in full, and the part of that which tells it.
+pub(super) const EMPTY_LEN: u64 = 48;
+pub(super) const EMPTY_START_LEN: usize = 32;
 
 pub(super) const MI_INT32: u32 = 5;
 pub(super) const MI_UINT32: u32 = 6;
@@ -176,6 +179,15 @@ impl Flags {
 
 pub(super) fn word(bytes: &[u8], order: ByteOrder) -> Result<u32> {
     parse("a 32-bit number", bytes, number(order))
+}
+
+/// Whether these are the flags and dimensions of `[]`, of which a file can hold tens of millions.
+#[inline]
+pub(super) fn starts_empty_double(bytes: &[u8], order: ByteOrder) -> bool {
+    const DOUBLE: u32 = 6;
+    let mut words = [0; EMPTY_START_LEN / 4];
+    parse("", bytes, fill(number(order), &mut words)).is_ok()
+        && matches!(words, [MI_UINT32, 8, DOUBLE, _, MI_INT32, 8, 0, 0])
 }
 
 /// The extents of an array, at least two.

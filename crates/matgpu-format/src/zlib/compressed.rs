@@ -23,6 +23,10 @@ impl<'a> Compressed<'a> {
         self.next - (self.buffer.len() - self.used) as u64
     }
 
+    pub(super) fn remaining(&self) -> u64 {
+        self.end - self.position()
+    }
+
     pub(super) fn seek(&mut self, position: u64) {
         (self.next, self.used) = (position, self.buffer.len());
     }

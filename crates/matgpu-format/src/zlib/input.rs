@@ -112,7 +112,8 @@ impl<'a> StreamInput<'a> {
             return Err(too_long(longest));
         }
         let stored = self.compressed.take::<TRAILER_LEN>()?.map(u32::from_be_bytes);
-        Ok(Ending { len: self.inflated(), computed: self.adler.checksum(), stored })
+        let unused = self.compressed.remaining();
+        Ok(Ending { len: self.inflated(), computed: self.adler.checksum(), stored, unused })
     }
 
     fn inflated(&self) -> u64 {
@@ -166,10 +167,8 @@ impl<'a> StreamInput<'a> {
             self.fetch_stretch();
             return Ok(());
         };
-        let Some(last_byte) = self
-            .compressed
-            .peek()?
-            .filter(|_| self.stretch.end.is_some() && self.filled >= HISTORY)
+        let Some(last_byte) =
+            self.compressed.peek()?.filter(|_| self.stretch.is_whole() && self.filled >= HISTORY)
         else {
             return Ok(());
         };
@@ -215,7 +214,7 @@ impl<'a> StreamInput<'a> {
 
         let bit = self.stretch.end.expect("only a whole stretch is copied");
         self.fetch_stretch();
-        if self.stretch.start.take() == Some(bit) && self.stretch.end.is_some() {
+        if self.stretch.start.take() == Some(bit) && self.stretch.is_whole() {
             self.start_copying();
             return Ok(());
         }

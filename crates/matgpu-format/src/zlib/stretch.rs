@@ -43,6 +43,11 @@ pub struct Stretch {
 }
 
 impl Stretch {
+    /// Whether it was inflated from its start to its end.
+    pub fn is_whole(&self) -> bool {
+        self.end.is_some()
+    }
+
     /// Puts in the bytes that come from `history`.
     pub(super) fn resolve(&mut self, history: &[u8; HISTORY]) {
         // The difference between the two results picks a row: 0 for a byte that is right as it is.
@@ -107,14 +112,20 @@ impl StretchInflater {
     /// The first bit from byte `from` on at which a dynamic block, not the last, has a valid header.
     fn find_block(&mut self, from: usize, room: &mut [u8]) -> Option<usize> {
         let Self { decoder, input } = self;
-        for (byte, trial) in (from..).zip(input.get(from..)?.windows(TRIAL_LEN).take(SEARCH_LEN)) {
-            let bits = u128::from_le_bytes(*trial.first_chunk()?);
-            for bit in (0..8)
-                .filter(|bit| bits as u32 >> bit & 7 == 0b100 && has_complete_precode(bits >> bit))
-            {
-                splice::start(decoder, &MADE_UP[0], trial[0], bit, room);
-                if decoder.decompress(&trial[1..], room, false).is_ok() {
-                    return Some(byte * 8 + bit as usize);
+        for word in (from..from + SEARCH_LEN).step_by(4) {
+            let trials = input.get(word..word + 4 + TRIAL_LEN)?;
+            let bits = u128::from_le_bytes(*trials.first_chunk()?);
+            // Such a header starts with the bits 0, 0 and 1.
+            let mut starts = (!bits & !(bits >> 1) & bits >> 2) as u32;
+            while starts != 0 {
+                let bit = starts.trailing_zeros();
+                starts &= starts - 1;
+                if is_plausible_header(bits >> bit) {
+                    let trial = &trials[bit as usize / 8..][..TRIAL_LEN];
+                    splice::start(decoder, &MADE_UP[0], trial[0], bit % 8, room);
+                    if decoder.decompress(&trial[1..], room, false).is_ok() {
+                        return Some(word * 8 + bit as usize);
+                    }
                 }
             }
         }
@@ -165,9 +176,21 @@ impl StretchInflater {
     }
 }
 
-/// Whether the code lengths that start a dynamic block's header fill their code space exactly.
-fn has_complete_precode(header: u128) -> bool {
+/// Whether a dynamic block's header has counts in range, and code lengths that fill their code
+/// space exactly.
+fn is_plausible_header(header: u128) -> bool {
+    /// The space, out of 128, that four lengths of 3 bits take.
+    static SPACES: [u16; 1 << 12] = {
+        let (mut spaces, mut four) = ([0; 1 << 12], 1);
+        while four < spaces.len() {
+            spaces[four] = spaces[four >> 3] + (128 >> (four & 7) & 127);
+            four += 1;
+        }
+        spaces
+    };
+    let (literals, distances) = (header >> 3 & 31, header >> 8 & 31);
     let count = 4 + (header >> 13 & 15) as u32;
     let lengths = (header >> 17) as u64 & ((1 << (3 * count)) - 1);
-    (0..19).map(|index| 128_u32 >> (lengths >> (3 * index) & 7) & 127).sum::<u32>() == 128
+    let space: u16 = (0..5).map(|group| SPACES[(lengths >> (12 * group) & 0xfff) as usize]).sum();
+    space == 128 && literals < 30 && distances < 30
 }

@@ -42,7 +42,7 @@ pub(crate) fn load(catalog: &Catalog, entry: &Entry, room: usize) -> Result<(Nod
             input()?.read_exact(0, &mut inflated)?;
             let mut loader = Loader::new(&inflated, room);
             let (node, expected) = stream.walk(&mut loader, catalog.limits())?;
-            stream.verify(expected, ending)?;
+            stream.verify(catalog.source(), expected, ending)?;
             (node, loader.arrays)
         }
     };

@@ -1,0 +1,44 @@
+//! Bytes that no variable accounts for. Some writers leave padding, but a damaged tag leaves variables.
+
+use std::ops::Range;
+
+use matgpu_core::{ByteOrder, Result};
+
+use super::Stream;
+use super::cursor::Cursor;
+use super::syntax::{self, MI_COMPRESSED, MI_MATRIX, TAG_LEN};
+use crate::{Source, SourceInput};
+
+/// More than any block that a file is padded to.
+pub(super) const LONGEST_PADDING: u64 = 64 << 10;
+
+/// Where the first variable in the front of a gap starts. One at its very start may have any tag.
+pub(super) fn find_variable(
+    source: &dyn Source,
+    order: ByteOrder,
+    gap: Range<u64>,
+) -> Result<Option<u64>> {
+    if gap.is_empty() {
+        return Ok(None);
+    }
+    // A tag that starts in the gap may end after it.
+    let end = source.size().min(gap.end + TAG_LEN - 1);
+    let mut front = vec![0; (end - gap.start).min(LONGEST_PADDING) as usize];
+    source.read_at(gap.start, &mut front)?;
+    let is_variable = |&(offset, tag): &(u64, &[u8])| {
+        let is_tag = matches!(syntax::word(tag, order), Ok(MI_MATRIX | MI_COMPRESSED));
+        (is_tag || offset == gap.start) && has_named_array(source, order, offset)
+    };
+    let mut tags = (gap.start..).zip(front.windows(TAG_LEN as usize));
+    Ok(tags.find(is_variable).map(|(offset, _)| offset))
+}
+
+/// Whether an array with a name, compressed or not, follows the tag at `offset`.
+pub(super) fn has_named_array(source: &dyn Source, order: ByteOrder, offset: u64) -> bool {
+    let (position, end) = (offset + TAG_LEN, source.size());
+    let plain = Cursor { order, position, end }.header(&mut SourceInput::new(source));
+    let compressed = |_| {
+        Stream::open(source, position, end.saturating_sub(position), order).map(|found| found.1)
+    };
+    plain.or_else(compressed).is_ok_and(|header| !header.name.is_empty())
+}
