@@ -61,6 +61,8 @@ fn main() -> Result<()> {
         (complex, &[1000, 0], split, None),
         (complex, &[1000, 0], rows, None),
         (real(F32), &[500, 500, 0], rows, None),
+        (real(U8), &[4999, 0], rows, None),
+        (real(U8), &[0, 4001, 3], rows, None),
     ];
     for scalar in [F64, F32, U16, U8] {
         cases.extend(

@@ -74,6 +74,25 @@ fn any_shape_goes_up_into_any_layout_and_comes_back() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn narrow_items_reach_columns_of_any_alignment() {
+    let (rng, stream) = (&mut Rng::with_seed(2), Stream::new(gpu()).unwrap());
+    let shapes: [&[usize]; 6] =
+        [&[40, 129], &[300, 35], &[67, 50, 3], &[3, 30_000], &[30_000, 3], &[33, 5, 33, 2]];
+    for round in 0..240 {
+        let grown = |&extent: &usize| extent + if extent > 9 { rng.usize(..4) } else { 0 };
+        let shape: Vec<_> = shapes[round % shapes.len()].iter().map(grown).collect();
+        let element = if rng.bool() { Scalar::U8 } else { Scalar::I16 }.into();
+        let to = Arrangement { order: Order::Row, ..random_arrangement(rng) };
+        let mut device = DeviceArray::new(gpu(), element, &shape, to).unwrap();
+        poison(&mut device);
+        let upload = random_array(rng, element, &shape).upload_into(device, &stream).unwrap();
+        let (device, host) = upload.wait().unwrap();
+        assert_holds(&device, &host, POISON, &format!("{shape:?} {element} to {to:?}"));
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn arrays_larger_than_the_staging_buffer_go_up_and_come_back() {
     let host = random_array(&mut Rng::with_seed(2), Scalar::F64.into(), &[3, 1_500_001]);
     let rows = Arrangement { order: Order::Row, ..Packing::Pitched.into() };

@@ -1,9 +1,10 @@
-// The copies of one launch, as src/place.rs writes them, and how a block reads and writes for one.
+// The copies of one launch, as src/place/plan.rs writes them, and how a block reads and writes for one.
 #pragma once
 #include "place/convert.cuh"
 
 constexpr u32 THREADS = 256;
 constexpr u32 IN_FLIGHT = 8;  // The items that a thread moves at once.
+constexpr u32 NARROW_GROUPS = 4;  // Items of one or two bytes fill the bus only if so many times more do.
 constexpr u32 MOST_AXES = 8;
 
 struct Axis {
@@ -62,28 +63,36 @@ __device__ inline u32 find_copy(const Plan& plan, Copy& copy) {
     return blockIdx.x - first_block;
 }
 
-// Where step `index` of the axes `first..end` leads, the first varying fastest.
-__device__ inline Offsets locate(const Copy& copy, u32 first, u32 end, u32 index) {
-    Offsets at = {0, 0};
+// Where these steps of the axes `first..end` lead, the first axis varying fastest. It uses the indices up.
+template <u32 N> __device__ inline void locate_all(const Copy& copy, u32 first, u32 end, u32 (&indices)[N], Offsets (&at)[N]) {
+    for (u32 n = 0; n < N; n++) at[n] = {0, 0};
 #pragma unroll 1
     for (u32 a = first; a < end; a++) {
         const Axis axis = copy.axes[a];
-        const u32 outer = a + 1 < end ? __umul64hi(axis.reciprocal, index) : 0, step = index - outer * u32(axis.count);
-        at.from += step * axis.from_stride;
-        at.to += step * axis.to_stride;
-        index = outer;
+        for (u32 n = 0; n < N; n++) {
+            const u32 outer = a + 1 < end ? __umul64hi(axis.reciprocal, indices[n]) : 0, step = indices[n] - outer * u32(axis.count);
+            at[n].from += step * axis.from_stride;
+            at[n].to += step * axis.to_stride;
+            indices[n] = outer;
+        }
     }
-    return at;
+}
+
+__device__ inline Offsets locate(const Copy& copy, u32 first, u32 end, u32 index) {
+    u32 indices[] = {index};
+    Offsets at[1];
+    locate_all(copy, first, end, indices, at);
+    return at[0];
 }
 
 using Addresses = u64[IN_FLIGHT];
 
 // The type is chosen outside these loops, so that all of a thread's accesses are in flight at once.
-template <class T, class Value> __device__ inline void load_as(const Addresses& addresses, Value (&values)[IN_FLIGHT]) {
+template <class T> __device__ inline void load_as(const Addresses& addresses, u64 (&values)[IN_FLIGHT]) {
     each(addresses, values, [](u64 address) { return __ldg((const T*)address); });
 }
 
-template <class T, class Value> __device__ inline void store_as(const Addresses& addresses, const Value (&values)[IN_FLIGHT]) {
+template <class T> __device__ inline void store_as(const Addresses& addresses, const u64 (&values)[IN_FLIGHT]) {
     for (u32 k = 0; k < IN_FLIGHT; k++) __stwb((T*)addresses[k], T(values[k]));
 }
 
