@@ -101,6 +101,32 @@ def sample(rng: Generator, _size: int, number: int) -> Variables:
     return {"x": rng.standard_normal((128, 128, 3), dtype="f4"), "label": float(number % 10)}
 
 
+def eeg(rng: Generator, size: int) -> Array:
+    """Drifting 16-bit samples of 63 channels, in 8 trials."""
+    steps = rng.integers(-40, 41, (8, max(1, size // (8 * 63 * 2)), 63), dtype="i2")
+    return steps.cumsum(axis=1, dtype="i2").T
+
+
+def radar(rng: Generator, size: int) -> Array:
+    """Complex doubles from a 12-bit converter, scaled to volts."""
+    counts = np.round(rng.normal(0, 300, (max(1, size // (16 * 250)), 2 * 250)))
+    return (counts * 2.5e-3).view("c16").T
+
+
+def prices(rng: Generator, size: int) -> Array:
+    """A table of seven columns of doubles."""
+    return np.round(rng.lognormal(3, 1, (7, size // (8 * 7))), 2).T
+
+
+def trials(rng: Generator, size: int) -> Array:
+    """Cells of structs of about 4 KiB."""
+    row = np.empty((1, size // 4096), object)
+    for index in np.ndindex(row.shape):
+        spikes = rng.exponential(0.01, rng.integers(100, 900)).cumsum()
+        row[index] = {"spikes": spikes, "label": "left", "gain": 2.5}
+    return row
+
+
 def leaves(variables: Variables, prefix: str = "") -> Iterator[tuple[str, Array]]:
     """The arrays inside `variables`, named and shaped as `matgpu export` writes them."""
     for name, value in variables.items():

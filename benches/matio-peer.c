@@ -1,30 +1,34 @@
-/* Reads every variable of the given files with libmatio, and prints the seconds that it took. */
+/* matio-peer REPEAT FILE...: reads every variable with libmatio, and prints the seconds of each pass. */
 #include <matio.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "clock.h"
 
-/* The variables are never freed: like matgpu's, the time ends when all the data is ready. */
-static int load(const char *path) {
+/* As for matgpu, freeing is no part of the time. */
+static double time_load(const char *path) {
+    double freeing = 0, start = now();
     mat_t *file = Mat_Open(path, MAT_ACC_RDONLY);
-    if (!file) return 0;
     int loaded = 0;
-    for (matvar_t *variable; (variable = Mat_VarReadNext(file));) {
-        loaded = variable->data != NULL;
-        if (!loaded) break;
+    for (matvar_t *variable; file && (variable = Mat_VarReadNext(file));) {
+        if (!(loaded = variable->data != NULL)) break;
+        double ready = now();
+        Mat_VarFree(variable);
+        freeing += now() - ready;
+    }
+    if (!loaded) {
+        fprintf(stderr, "libmatio cannot read %s\n", path);
+        exit(1);
     }
     Mat_Close(file);
-    return loaded;
+    return now() - start - freeing;
 }
 
 int main(int argc, char **argv) {
-    double start = now();
-    for (int i = 1; i < argc; i++) {
-        if (!load(argv[i])) {
-            fprintf(stderr, "libmatio cannot read %s\n", argv[i]);
-            return 1;
-        }
+    for (int left = argc > 1 ? atoi(argv[1]) : 0; left > 0; left--) {
+        double seconds = 0;
+        for (int n = 2; n < argc; n++) seconds += time_load(argv[n]);
+        printf("%.9f\n", seconds);
     }
-    printf("%.9f\n", now() - start);
     return 0;
 }

@@ -21,7 +21,7 @@ from workloads import Store
 
 PROGRAMS = {"libmatio": "matio-peer", "matfile": "matfile-peer", "C API": "c-api"}
 THROUGH_C = ("v6_noise", "v7_noise", "v73_noise")
-MATFILE_CANNOT = ("v4_", "v73_", "v7_struct", "v7_cells", "v7_sparse")
+MATFILE_CANNOT = ("v4_", "v73_", "v7_struct", "v7_cells", "v7_sparse", "v7_trials", "v7_graph")
 UNCOMPRESSED = ("v4_", "v6_", "v73_plain")
 SLOW_SECONDS = 1
 
@@ -104,10 +104,26 @@ def visit(path: Path) -> list[tuple[int, ...]]:
         return [file[reference].shape for reference in file["A"][()].flat]
 
 
+def load_times(
+    program: Path, repeat: int, arguments: programs.Command, timeout: float
+) -> list[float]:
+    """The seconds of each load by one of `PROGRAMS`."""
+    output = programs.run([program, str(repeat), *arguments], timeout).output
+    return [float(line) for line in output.split()]
+
+
 def stopwatch(action: Callable[[], Any]) -> float:
     start = time.perf_counter()
     _freed_after_timing = action()
     return time.perf_counter() - start
+
+
+def timed(action: Callable[[], Any], budget: float = 0.5) -> float:
+    """The median seconds of as many runs as fit in `budget`, the first left out if others do."""
+    end, times = time.perf_counter() + budget, [stopwatch(action)]
+    while time.perf_counter() < end:
+        times.append(stopwatch(action))
+    return median(times[1:] or times)
 
 
 @dataclass(frozen=True)
@@ -121,9 +137,11 @@ class Peers:
     def timer(self, job: Job) -> Callable[[], float]:
         paths = self.store.paths(job.case.workload)
         if job.peer in PROGRAMS:
-            destination = [job.case.to] if job.peer == "C API" else []
-            command: programs.Command = [self.found[job.peer], *destination, *paths]
-            return lambda: float(programs.run(command, self.timeout).output)
+            # As in `matgpu load --repeat`, a load to the GPU finds its ring pinned already.
+            repeat = 2 if job.case.to == "gpu" else 1
+            options = job.case.arguments() if job.peer == "C API" else []
+            arguments: programs.Command = [*options, *paths]
+            return lambda: load_times(self.found[job.peer], repeat, arguments, self.timeout)[-1]
         if job.peer == "h5py visit":
             return partial(stopwatch, partial(visit, paths[0]))
         if job.peer == "NumPy alone":

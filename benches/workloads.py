@@ -76,6 +76,14 @@ WORKLOADS = {
     "v6_huge": Workload(writers.v6, noises(5, 2), on_request=True),
     "v73_huge": Workload(writers.v73, one(arrays.noise, 10), on_request=True),
     "v73_references": Workload(writers.v73_cell, one(arrays.references), on_request=True),
+    # For wide.py, which makes them in several sizes.
+    "v4_prices": Workload(writers.v4, one(arrays.prices), on_request=True),
+    "v6_eeg": Workload(writers.v6, one(arrays.eeg), on_request=True),
+    "v7_eeg": Workload(writers.v7, one(arrays.eeg), on_request=True),
+    "v73_eeg": Workload(writers.v73, one(arrays.eeg), on_request=True),
+    "v7_radar": Workload(writers.v7, one(arrays.radar), on_request=True),
+    "v7_trials": Workload(writers.v7, one(arrays.trials), on_request=True),
+    "v7_graph": Workload(writers.v7, one(arrays.sparse, 4), on_request=True),
 }
 
 
@@ -84,7 +92,7 @@ class Store:
     """A folder of workloads of one size."""
 
     folder: Path
-    mib: int
+    mib: float
 
     def paths(self, name: str) -> list[Path]:
         files = WORKLOADS[name].files
@@ -94,7 +102,8 @@ class Store:
     def contents(self, name: str) -> Iterator[Variables]:
         """The variables of each of the workload's files, made afresh from the seed."""
         rng, workload = np.random.default_rng(0), WORKLOADS[name]
-        return (workload.make(rng, self.mib << 20, number) for number in range(workload.files))
+        size = int(self.mib * 2**20)
+        return (workload.make(rng, size, number) for number in range(workload.files))
 
     def prepare_one(self, name: str) -> None:
         paths = self.paths(name)

@@ -20,7 +20,7 @@ class Opaque:
 
 @dataclass(frozen=True, eq=False)
 class Sparse:
-    """A matrix in 0-based CSC form: on the GPU, or on the host without SciPy or in a type it lacks."""
+    """A matrix in 0-based CSC form: on the GPU, or on the host where SciPy cannot hold it."""
 
     data: Any
     indices: Any
@@ -75,7 +75,8 @@ def _csc_array() -> Any:
 
 @cache
 def _blank_scipy_state(dtype: np.dtype[Any]) -> dict[str, Any]:
-    return vars(Sparse(np.zeros(0, dtype), np.zeros(0, int), np.zeros(2, int), (1, 1)).scipy())
+    blank = Sparse(np.zeros(0, dtype), np.zeros(0, int), np.zeros(2, int), (1, 1))
+    return dict(vars(blank.scipy()))
 
 
 def sparse(data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> Any:

@@ -53,7 +53,9 @@ def test_batches_cut_across_v73_chunks(device):
 
 
 def test_each_pass_is_a_new_epoch_that_can_be_repeated(samples):
-    loader = matgpu.Loader(samples[0], "x", batch_size=3, shuffle=True, seed=np.int8(5), device="cpu")
+    loader = matgpu.Loader(
+        samples[0], "x", batch_size=3, shuffle=True, seed=np.int8(5), device="cpu"
+    )
     first, second = order_of(loader), order_of(loader)
     assert first != second and sorted(first) == sorted(second) == list(range(11))
     loader.set_epoch(1)
