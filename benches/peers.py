@@ -118,14 +118,6 @@ def stopwatch(action: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def timed(action: Callable[[], Any], budget: float = 0.5) -> float:
-    """The median seconds of as many runs as fit in `budget`, the first left out if others do."""
-    end, times = time.perf_counter() + budget, [stopwatch(action)]
-    while time.perf_counter() < end:
-        times.append(stopwatch(action))
-    return median(times[1:] or times)
-
-
 @dataclass(frozen=True)
 class Peers:
     store: Store

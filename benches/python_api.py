@@ -24,11 +24,19 @@ import matgpu
 import programs
 import report
 import workloads
-from peers import stopwatch, timed
+from peers import stopwatch
 from workloads import Store
 
 LARGE = ("v6_noise", "v7_noise", "v73_noise")
 SAMPLE = ["x", "label"]
+
+
+def timed(action: Callable[[], Any], budget: float = 0.5) -> float:
+    """The median seconds of as many runs as fit in `budget`, the first left out if others do."""
+    end, times = time.perf_counter() + budget, [stopwatch(action)]
+    while time.perf_counter() < end:
+        times.append(stopwatch(action))
+    return median(times[1:] or times)
 
 
 def row(case: str, own: float, peer: str, theirs: float, target: float | None = None) -> None:

@@ -32,8 +32,7 @@ OPTIONS = (
     "v6_eeg/{}/dtype=float32",
 )
 THREADS = (2, 4, 16)
-TIMEOUT = 120
-timed = partial(peers.timed, budget=0.05)
+TIMEOUT, SLOW_SECONDS = 120, 0.3
 find_matgpu = cache(partial(programs.find, "matgpu"))
 
 
@@ -54,14 +53,22 @@ def program(name: str) -> Path | None:
 
 
 def repeats(path: Path) -> int:
-    return 3 if path.stat().st_size > 16 << 20 else 15
+    size = path.stat().st_size
+    return 3 if size > 16 << 20 else 15 if size > 256 << 10 else 101
+
+
+def timed(path: Path, action: Callable[[], Any]) -> float:
+    """As often as the programs repeat, since a processor gets used to a small file."""
+    first = peers.stopwatch(action)
+    more = 0 if first > SLOW_SECONDS else repeats(path) - 1
+    return median([first, *(peers.stopwatch(action) for _ in range(more))])
 
 
 @cache
 def python_seconds(path: Path, case: Case) -> float:
     if case.to == "gpu":
-        return timed(peers.loader_to_gpu([path], case))
-    return timed(partial(peers.load, [path], case))
+        return timed(path, peers.loader_to_gpu([path], case))
+    return timed(path, partial(peers.load, [path], case))
 
 
 @cache
@@ -74,8 +81,8 @@ def compiled_seconds(path: Path) -> list[tuple[float, float]]:
     found = []
     for peer in filter(None, map(program, names)):
         once = programs.run([peer, "1", path], TIMEOUT)
-        is_slow = once.seconds > 0.3
-        times = [float(once.output)] if is_slow else peers.load_times(peer, 15, [path], TIMEOUT)
+        is_slow = once.seconds > SLOW_SECONDS
+        times = [float(once.output)] if is_slow else peers.load_times(peer, repeats(path), [path], TIMEOUT)
         found.append((median(times), once.seconds))
     return found
 
@@ -157,8 +164,8 @@ def speed_ups(path: Path, case: Case) -> tuple[float, dict[str, float]]:
         seconds["C"] = median(peers.load_times(c_api, repeats(path), arguments, TIMEOUT))
     load = python_load(path, case)
     load()
-    seconds["Python"] = timed(load)
-    seconds |= {f"{count} threads": timed(partial(load, threads=count)) for count in THREADS}
+    seconds["Python"] = timed(path, load)
+    seconds |= {f"{count} threads": timed(path, partial(load, threads=count)) for count in THREADS}
     ratios = {name: peer / own for name, own in seconds.items()}
     runs = range(3 if case.to == "host" else 1)
     ratios["Process"] = peer_process / median(programs.run(command, TIMEOUT).seconds for _ in runs)

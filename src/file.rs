@@ -41,8 +41,11 @@ impl MatFile {
                 let disk = Arc::new(DiskFile::new(file, &metadata));
                 return Ok((disk.clone(), Some(disk)));
             }
-            let mut bytes = Vec::new();
-            if !std::os::unix::fs::FileTypeExt::is_char_device(&metadata.file_type()) {
+            // Only a pipe or the like must be read until it ends, which takes more calls.
+            let mut bytes = vec![0; if metadata.is_file() { metadata.len() as usize } else { 0 }];
+            if !bytes.is_empty() {
+                file.read_exact(&mut bytes)?;
+            } else if !std::os::unix::fs::FileTypeExt::is_char_device(&metadata.file_type()) {
                 file.read_to_end(&mut bytes)?;
             }
             Ok((Arc::new(bytes), None))

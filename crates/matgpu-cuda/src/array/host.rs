@@ -21,13 +21,8 @@ impl HostArray {
         shape: &[usize],
         arrangement: Arrangement,
     ) -> Result<Self> {
-        let mut array =
-            Self::unfilled(space, Layout::new(element, shape, arrangement, space.pitch_rules())?)?;
-        // Only pooled memory can hold anything but zeros.
-        if matches!(space, Space::Pinned(..)) {
-            array.as_bytes_mut().fill(0);
-        }
-        Ok(array)
+        let layout = Layout::new(element, shape, arrangement, space.pitch_rules())?;
+        host_arena(space)?.allocate_zeros(layout).map(Self)
     }
 
     /// A copy of `elements`, which are in column-major order.
@@ -46,10 +41,7 @@ impl HostArray {
     }
 
     pub(super) fn unfilled(space: Space, layout: Layout) -> Result<Self> {
-        if matches!(space, Space::Device(_)) {
-            return Err(Error::invalid("a host array cannot be in device memory"));
-        }
-        Arena::new(space, threads::available()).allocate_alone(layout).map(Self)
+        host_arena(space)?.allocate_alone(layout).map(Self)
     }
 
     /// Takes over an array in host memory.
@@ -150,6 +142,13 @@ impl HostArray {
             Ok(())
         })?;
         Ok(result)
+    }
+}
+
+fn host_arena(space: Space) -> Result<Arena> {
+    match space {
+        Space::Device(_) => Err(Error::invalid("a host array cannot be in device memory")),
+        _ => Ok(Arena::new(space, threads::available())),
     }
 }
 

@@ -64,6 +64,11 @@ impl Arena {
         Ok(RawArray::new(block, 0, layout))
     }
 
+    /// An array of zeros, in memory of its own.
+    pub(crate) fn allocate_zeros(&self, layout: Layout) -> Result<RawArray> {
+        Ok(RawArray::new(self.block(layout.size_bytes(), true)?, 0, layout))
+    }
+
     /// CUDA's allocations are slow, so its slabs are large. Locked memory is scarce, so those are small.
     fn largest_slab(&self) -> usize {
         match self.space {

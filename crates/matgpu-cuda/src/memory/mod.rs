@@ -3,6 +3,7 @@
 mod arena;
 mod pages;
 mod pool;
+mod spare;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{any::Any, fmt, str::FromStr};
@@ -142,7 +143,7 @@ pub(crate) struct Block {
 
 enum Backing {
     Heap { _words: Vec<u128> },
-    Pages(Pages),
+    Pages { pages: Pages, is_new: bool },
     Cuda(Allocation),
     Foreign { gpu: Gpu, owner: Option<Box<dyn Any + Send + Sync>> },
 }
@@ -158,6 +159,7 @@ impl Block {
             let allocation = Allocation::new(gpu, memory, len, threads)?;
             Ok::<_, Error>((allocation.address(), Backing::Cuda(allocation)))
         };
+        let mapped = |pages: Pages, is_new| (pages.address(), Backing::Pages { pages, is_new });
         let (address, backing) = match space {
             Space::Pageable if len < pages::HUGE_PAGE => {
                 let words =
@@ -168,14 +170,11 @@ impl Block {
                     Backing::Heap { _words: words },
                 )
             }
-            Space::Pageable | Space::Mlock => {
-                let pages = if space == Space::Mlock {
-                    Pages::locked(len, threads)
-                } else {
-                    Pages::new(len)
-                }?;
-                (pages.address(), Backing::Pages(pages))
-            }
+            Space::Pageable => match spare::take(len) {
+                Some(pages) => mapped(pages, false),
+                None => mapped(Pages::new(len)?, true),
+            },
+            Space::Mlock => mapped(Pages::locked(len, threads)?, true),
             Space::Pinned(gpu, Pin::Auto) if len <= Self::LARGEST_HOST_ALLOC => {
                 cuda(gpu, Memory::HostAlloc)?
             }
@@ -221,7 +220,7 @@ impl Block {
         match &self.backing {
             Some(Backing::Cuda(allocation)) => allocation.memory(),
             Some(Backing::Foreign { .. }) => Memory::Gpu,
-            Some(Backing::Pages(pages)) if pages.is_locked() => Memory::Mlock,
+            Some(Backing::Pages { pages, .. }) if pages.is_locked() => Memory::Mlock,
             _ => Memory::Pageable,
         }
     }
@@ -238,14 +237,17 @@ impl Block {
         self.last_use.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Clears a block that no one uses yet. Only pooled memory can hold anything but zeros.
+    /// Clears a block that no one uses yet.
     fn clear(&mut self) -> Result<()> {
-        let Some(Backing::Cuda(allocation)) = &self.backing else { return Ok(()) };
-        if allocation.memory() == Memory::Gpu {
-            let stream = allocation.gpu().stream()?;
-            // SAFETY: the range is this block.
-            return unsafe { stream.zero(self.address, self.len) }
-                .and_then(|()| stream.synchronize());
+        match &self.backing {
+            Some(Backing::Cuda(allocation)) if allocation.memory() == Memory::Gpu => {
+                let stream = allocation.gpu().stream()?;
+                // SAFETY: the range is this block.
+                return unsafe { stream.zero(self.address, self.len) }
+                    .and_then(|()| stream.synchronize());
+            }
+            Some(Backing::Cuda(_) | Backing::Pages { is_new: false, .. }) => {}
+            _ => return Ok(()),
         }
         // SAFETY: the range is this block, which is host memory and is borrowed exclusively.
         unsafe {
@@ -258,11 +260,17 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         match self.backing.take() {
+            Some(Backing::Pages { pages, .. }) if !pages.is_locked() => spare::keep(pages),
             Some(Backing::Cuda(allocation)) => allocation.retire(),
             Some(Backing::Foreign { gpu, owner: Some(owner) }) => retire(gpu, || drop(owner)),
             _ => {}
         }
     }
+}
+
+/// Whether a kept block of `size` bytes may serve for `len`.
+fn suits(size: usize, len: usize) -> bool {
+    (len..=len + len / 4).contains(&size)
 }
 
 fn out_of_memory(len: usize) -> Error {

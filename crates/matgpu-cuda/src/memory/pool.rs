@@ -166,7 +166,7 @@ impl Pool {
         let fits = |cached: &Allocation| {
             cached.memory == memory
                 && cached.home().is_none_or(|home| home == gpu)
-                && (len..=len + len / 4).contains(&cached.len)
+                && super::suits(cached.len, len)
         };
         self.cached.iter().rposition(fits).map(|index| self.cached.remove(index))
     }
@@ -282,8 +282,9 @@ pub fn settle_memory() -> Result<()> {
     }
 }
 
-/// Gives all pinned and device memory that matgpu keeps for reuse back to the system.
+/// Gives all the memory that matgpu keeps for reuse back to the system.
 pub fn release_cached_memory() -> Result<()> {
+    super::spare::release();
     if driver::is_forked() || Gpu::opened().is_empty() {
         return Ok(());
     }
