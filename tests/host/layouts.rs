@@ -261,8 +261,10 @@ fn memory_that_is_used_again_has_zeros_where_zeros_are_promised() {
     let (w, side) = (Writer::V6, 2047);
     let ones = w.raw(Scalar::U8, &vec![1; side * side]);
     let file = w.file(&[w.dense(Scalar::U8, "A", &[side, side], &[ones])]);
-    let zeros = || HostArray::zeros(Space::Pageable, Scalar::U8.into(), &[2048, 2048], Default::default());
-    let sum = |array: &HostArray| array.as_bytes().iter().map(|&byte| usize::from(byte)).sum::<usize>();
+    let zeros =
+        || HostArray::zeros(Space::Pageable, Scalar::U8.into(), &[2048, 2048], Default::default());
+    let sum =
+        |array: &HostArray| array.as_bytes().iter().map(|&byte| usize::from(byte)).sum::<usize>();
     zeros().unwrap().as_mut_slice::<u8>().unwrap().fill(9);
     let padded = try_load(&file, &LoadOptions::new().layout(Packing::Padded(128))).unwrap();
     assert_eq!(sum(padded.array("A").unwrap()), side * side);

@@ -1,5 +1,7 @@
 //! Inflates a stream in order, taking over whatever stretches of it other threads have done.
 
+use std::{cell::Cell, mem};
+
 use adler32furious::Adler32;
 use matgpu_core::{Ending, Error, Result};
 use sirocco::inflate;
@@ -16,6 +18,11 @@ const LONGEST_MATCH: usize = 258;
 /// Takes a used [`Stretch`] and gives the next, until there are no more. They come from the cuts at
 /// each multiple of [`STRETCH_LEN`] after the stream's start.
 pub type Ahead<'a> = dyn FnMut(Stretch) -> Option<Stretch> + 'a;
+
+thread_local! {
+    /// The memory of the last stream's window. Faulting in a new one takes a third of a small load.
+    static SPARE_WINDOW: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
 
 enum State {
     /// The decoder is at work. The stretch is used up, or starts further on.
@@ -62,7 +69,7 @@ impl<'a> StreamInput<'a> {
             compressed,
             decoder: splice::new_decoder(),
             adler: Adler32::new(),
-            window: Vec::new(),
+            window: SPARE_WINDOW.try_with(Cell::take).unwrap_or_default(),
             start: 0,
             filled: 0,
             state: State::Decoding,
@@ -74,8 +81,10 @@ impl<'a> StreamInput<'a> {
 
     /// Uses the stretches that other threads inflate.
     #[must_use]
-    pub fn helped_by(self, ahead: Box<Ahead<'a>>) -> Self {
-        Self { ahead: Some(ahead), window: vec![0; Self::WINDOW_LEN], ..self }
+    pub fn helped_by(mut self, ahead: Box<Ahead<'a>>) -> Self {
+        self.window.resize(Self::WINDOW_LEN, 0);
+        self.ahead = Some(ahead);
+        self
     }
 
     /// Fills a buffer of any size from `offset`. One of up to [`LONGEST_REQUEST`](Self::LONGEST_REQUEST)
@@ -131,7 +140,7 @@ impl<'a> StreamInput<'a> {
         } else if self.filled + LONGEST_MATCH > self.window.len() {
             let wanted =
                 (wanted_end - self.start).min(Self::WINDOW_LEN as u64) as usize + LONGEST_MATCH;
-            self.window.resize(wanted.max(self.window.len() * 4).min(Self::WINDOW_LEN), 0);
+            self.window.resize(wanted.max(self.window.len() * 2).min(Self::WINDOW_LEN), 0);
         }
         let fence = match (self.stretch.start, &self.ahead) {
             (Some(bit), _) => bit / 8,
@@ -154,7 +163,7 @@ impl<'a> StreamInput<'a> {
     }
 
     fn fetch_stretch(&mut self) {
-        let used = std::mem::take(&mut self.stretch);
+        let used = mem::take(&mut self.stretch);
         match self.ahead.as_mut().and_then(|ahead| ahead(used)) {
             Some(next) => (self.stretch, self.next_cut) = (next, self.next_cut + STRETCH_LEN),
             None => self.ahead = None,
@@ -225,6 +234,13 @@ impl<'a> StreamInput<'a> {
         splice::start(&mut self.decoder, &history, first_byte, bit as u32 % 8, &mut self.window);
         self.state = State::Decoding;
         Ok(())
+    }
+}
+
+impl Drop for StreamInput<'_> {
+    fn drop(&mut self) {
+        self.window.clear();
+        let _ = SPARE_WINDOW.try_with(|spare| spare.set(mem::take(&mut self.window)));
     }
 }
 
