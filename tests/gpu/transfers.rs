@@ -1,7 +1,7 @@
 //! Uploads from host arrays and downloads, with the kernels held to the host's results bit for bit.
 
 use fastrand::Rng;
-use matgpu::cudarc::driver::{result, sys};
+use matgpu::cudarc::driver::sys;
 use matgpu::{
     Arrangement, DeviceArray, ElementType, HostArray, Memory, Order, Packing, Pin, Scalar, Space,
     Stream, UploadOptions,
@@ -93,6 +93,20 @@ fn narrow_items_reach_columns_of_any_alignment() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn many_odd_columns_of_narrow_items_go_up_in_words() {
+    let (rng, stream) = (&mut Rng::with_seed(3), Stream::new(gpu()).unwrap());
+    for (scalar, shape) in [(Scalar::U8, [1001, 9000]), (Scalar::U16, [255, 34_000])] {
+        let element = scalar.into();
+        let mut device = DeviceArray::new(gpu(), element, &shape, Packing::Pitched.into()).unwrap();
+        poison(&mut device);
+        let upload = random_array(rng, element, &shape).upload_into(device, &stream).unwrap();
+        let (device, host) = upload.wait().unwrap();
+        assert_holds(&device, &host, POISON, &format!("{shape:?} {element}"));
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn arrays_larger_than_the_staging_buffer_go_up_and_come_back() {
     let host = random_array(&mut Rng::with_seed(2), Scalar::F64.into(), &[3, 1_500_001]);
     let rows = Arrangement { order: Order::Row, ..Packing::Pitched.into() };
@@ -155,49 +169,6 @@ fn the_default_pitch_costs_at_most_a_quarter() {
     assert_eq!(pitch(&[67, 9], Packing::Pitched), 536_usize.next_multiple_of(rules.texture));
     assert_eq!([pitch(&[1, 999], Packing::Pitched), pitch(&[3, 999], Packing::Pitched)], [8, 24]);
     assert_eq!(pitch(&[1, 999], Packing::DriverPitch), rules.driver);
-}
-
-/// Keeps `stream` busy until the result is dropped.
-fn block(stream: &Stream) -> impl Drop {
-    unsafe extern "C" fn wait(receiver: *mut std::ffi::c_void) {
-        // SAFETY: this is the box from below, and the driver calls this once.
-        let receiver = unsafe { Box::from_raw(receiver.cast::<std::sync::mpsc::Receiver<()>>()) };
-        let _ = receiver.recv_timeout(std::time::Duration::from_secs(10));
-    }
-    let (sender, receiver) = std::sync::mpsc::channel::<()>();
-    gpu().context().bind_to_thread().unwrap();
-    // SAFETY: the stream is alive, and `wait` makes no CUDA call.
-    unsafe {
-        result::stream::launch_host_function(
-            stream.raw(),
-            wait,
-            Box::into_raw(Box::new(receiver)).cast(),
-        )
-    }
-    .unwrap();
-    Box::new(sender)
-}
-
-#[test]
-#[ignore = "needs a GPU"]
-fn an_upload_returns_at_once_and_keeps_its_memory_even_if_dropped() {
-    let (rng, stream) = (&mut Rng::with_seed(4), Stream::new(gpu()).unwrap());
-    let shape = [1001, 33];
-    let host = random_array(rng, Scalar::F32.into(), &shape);
-    let expected = host.rearranged(Space::Pageable, Arrangement::default(), None).unwrap();
-    let device = DeviceArray::new(gpu(), host.element(), &shape, Packing::Pitched.into()).unwrap();
-    let spare = random_array(rng, Scalar::F32.into(), &shape);
-
-    let blocker = block(&stream);
-    let upload = host.upload_into(device.share(), &stream).unwrap();
-    assert!(!upload.is_complete().unwrap());
-    drop((spare, upload));
-    // If the pool gave the memory out again now, this would overwrite it before the copy.
-    let later = random_array(rng, Scalar::F32.into(), &shape);
-    drop(blocker);
-    stream.synchronize().unwrap();
-    assert_holds(&device, &expected, 0, "a dropped upload");
-    assert!(later.as_bytes() != expected.as_bytes());
 }
 
 #[test]

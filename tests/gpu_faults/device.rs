@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use matgpu::cudarc::driver::result;
-use matgpu::{Gpu, Inflate, LoadOptions, MatFile};
+use matgpu::{Gpu, Inflate, LoadOptions, MatFile, Stream};
 
 use crate::common::fixture;
 use crate::soak::Gauge;
@@ -70,4 +70,25 @@ impl Drop for Hog {
             unsafe { result::free_sync(address) }.unwrap();
         }
     }
+}
+
+/// Keeps `stream` busy until the result is dropped.
+pub(crate) fn block(stream: &Stream) -> impl Drop + use<> {
+    unsafe extern "C" fn wait(receiver: *mut std::ffi::c_void) {
+        // SAFETY: this is the box from below, and the driver calls this once.
+        let receiver = unsafe { Box::from_raw(receiver.cast::<std::sync::mpsc::Receiver<()>>()) };
+        let _ = receiver.recv_timeout(std::time::Duration::from_secs(10));
+    }
+    let (sender, receiver) = std::sync::mpsc::channel::<()>();
+    stream.gpu().context().bind_to_thread().unwrap();
+    // SAFETY: the stream is alive, and `wait` makes no CUDA call.
+    unsafe {
+        result::stream::launch_host_function(
+            stream.raw(),
+            wait,
+            Box::into_raw(Box::new(receiver)).cast(),
+        )
+    }
+    .unwrap();
+    Box::new(sender)
 }

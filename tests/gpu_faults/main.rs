@@ -16,13 +16,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use matgpu::{
-    DeviceArray, ErrorKind, HostArray, Inflate, Inflater, LoadOptions, MatFile, Pin, Result,
-    Scalar, Space, Variables,
+    DeviceArray, ErrorKind, HostArray, Inflate, Inflater, LoadOptions, MatFile, Packing, Pin,
+    Result, Scalar, Space, Stream, Variables,
 };
 
 use crate::common::level5::Writer;
 use crate::common::{random_bytes, seeded};
-use crate::device::{Device, MIB};
+use crate::device::{Device, MIB, block};
 use crate::host::MemoryCap;
 use crate::soak::status_bytes;
 
@@ -118,6 +118,30 @@ fn pinned_memory_that_runs_out_midway_is_an_error_and_is_all_given_back() {
         assert!(status_bytes("VmRSS:") < resident + 2 * ARRAY_BYTES, "{inflate:?}");
         assert!(pin(1).unwrap()[0].array("A").unwrap().as_bytes() == *DATA);
     }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn an_upload_returns_at_once_and_keeps_its_memory_even_if_dropped() {
+    let device = Device::take();
+    let (gpu, shape, len) = (device.gpu, [4004, 33], 4004 * 33);
+    let pinned =
+        |bytes| HostArray::from_slice(Space::Pinned(gpu, Pin::Auto), &shape, bytes).unwrap();
+    // Freeing would wait for the blocked stream, and hold up every other call meanwhile.
+    device.free_when_idle();
+    let (host, spare, stream) =
+        (pinned(&DATA[..len]), pinned(&DATA[..len]), Stream::new(gpu).unwrap());
+    let array = DeviceArray::new(gpu, Scalar::U8.into(), &shape, Packing::Pitched.into()).unwrap();
+
+    let blocker = block(&stream);
+    let upload = host.upload_into(array.share(), &stream).unwrap();
+    assert!(!upload.is_complete().unwrap());
+    drop((spare, upload));
+    // If the pool gave the memory out again now, these would overwrite it before the copy.
+    let _later = [pinned(&DATA[len..2 * len]), pinned(&DATA[len..2 * len])];
+    drop(blocker);
+    stream.synchronize().unwrap();
+    assert!(array.download().unwrap().as_bytes() == &DATA[..len]);
 }
 
 #[test]

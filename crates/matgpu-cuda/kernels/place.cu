@@ -16,18 +16,18 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4) place_direct(const __gr
     }
     __syncthreads();
     const u32 end = min(first + DIRECT_BLOCK_STEPS, copy.x_count + WARP * copy.warps_together);
-    if (!copy.is_narrow) convert_directly(copy, runs, first, end);
-    else if (size_of(copy.to_type) == 1) move_directly<u8>(copy, runs, first, end);
+    if (copy.narrow_size == 0) convert_directly(copy, runs, first, end);
+    else if (copy.narrow_size == 1) move_directly<u8>(copy, runs, first, end);
     else move_directly<u16>(copy, runs, first, end);
 }
 
 // For transposes. The source is contiguous along x and the destination along y, so a block reads a
 // tile along x into shared memory and writes it along y.
-extern "C" __global__ void __launch_bounds__(THREADS, 3) place_tiled(const __grid_constant__ Plan plan) {
+extern "C" __global__ void __launch_bounds__(THREADS, 4) place_tiled(const __grid_constant__ Plan plan) {
     __shared__ Copy copy;
     __shared__ TileSpace space;
     const Tile tile = find_tile(copy, space, find_copy(plan, copy));
-    if (!copy.is_narrow) convert_tile(copy, space, tile);
-    else if (size_of(copy.to_type) == 1) move_tile<u8>(copy, space, tile);
+    if (copy.narrow_size == 0) convert_tile(copy, space, tile);
+    else if (copy.narrow_size == 1) move_tile<u8>(copy, space, tile);
     else move_tile<u16>(copy, space, tile);
 }

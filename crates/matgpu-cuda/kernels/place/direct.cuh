@@ -3,6 +3,7 @@
 #include "place/plan.cuh"
 
 constexpr u32 DIRECT_BLOCK_STEPS = 8 * THREADS;
+constexpr u32 NARROW_GROUPS = 4;  // Items of one or two bytes fill the bus only if so many times more are in flight.
 
 // Where each run of the spread axis starts. A thread takes the same step of all of them.
 struct alignas(16) Runs {

@@ -4,7 +4,6 @@
 
 constexpr u32 THREADS = 256;
 constexpr u32 IN_FLIGHT = 8;  // The items that a thread moves at once.
-constexpr u32 NARROW_GROUPS = 4;  // Items of one or two bytes fill the bus only if so many times more do.
 constexpr u32 MOST_AXES = 8;
 
 struct Axis {
@@ -28,7 +27,9 @@ struct Copy {
     // same step of each later such run, of which the last starts at `spread_last`.
     u32 spread_count, spread_last;
     Scalar from_type, via_type, to_type;
-    u8 swap, source_aligned, is_narrow, unused;
+    u8 swap, source_aligned;
+    u8 narrow_size;  // 1 or 2 for items of that size that move unchanged, and else 0.
+    u8 unused;
     Offsets spread_stride;
     Axis axes[MOST_AXES];  // In a list, only `rank` of them are there.
 };

@@ -3,6 +3,7 @@
 #include "place/plan.cuh"
 
 constexpr u32 TILE_ITEMS = IN_FLIGHT * THREADS;
+constexpr u32 TILE_BYTES = 8 * TILE_ITEMS;  // Narrow items fill them.
 
 struct alignas(16) TileSpace {
     i64 x_from[THREADS], x_to[THREADS], y_from[THREADS], y_to[THREADS];
@@ -17,9 +18,11 @@ struct Tile {
 // Fills the tables of where the tile's columns and rows are.
 __device__ inline Tile find_tile(const Copy& copy, TileSpace& space, u32 block) {
     const u32 width_log2 = copy.tile_width_log2, width = 1 << width_log2;
-    const u32 height = (copy.is_narrow ? NARROW_GROUPS : 1) * TILE_ITEMS >> width_log2;
-    const u32 tiles_across = (copy.x_count + width - 1) >> width_log2;
-    const u32 first_x = block % tiles_across * width, first_y = block / tiles_across * height;
+    const u32 height = (copy.narrow_size ? TILE_BYTES / copy.narrow_size : TILE_ITEMS) >> width_log2;
+    // Blocks go along the shorter side first, so that neighbours on both sides meet in the cache.
+    const u32 across = (copy.x_count + width - 1) >> width_log2, down = (copy.y_count + height - 1) / height;
+    const u32 inner = block % min(across, down), outer = block / min(across, down);
+    const u32 first_x = (across <= down ? inner : outer) * width, first_y = (across <= down ? outer : inner) * height;
     // The two ends of the block fill the two tables.
     const u32 x = threadIdx.x, y = THREADS - 1 - x;
     if (x < width) {
@@ -68,7 +71,7 @@ __device__ inline void write_word(const u32* words, u32 len, u64 to, u32 word) {
 
 // Narrow items are packed into words, column by column, which they keep on their way out if they can.
 template <class T> __device__ inline void move_tile(const Copy& copy, TileSpace& space, Tile tile) {
-    constexpr u32 ROWS = NARROW_GROUPS * IN_FLIGHT, ITEMS = ROWS * THREADS, PER_WORD = 4 / sizeof(T);
+    constexpr u32 ITEMS = TILE_BYTES / sizeof(T), ROWS = ITEMS / THREADS, PER_WORD = 4 / sizeof(T);
     const u32 thread = threadIdx.x, column_words = tile.height / PER_WORD, pitch = column_words + 1;
     u32* words = (u32*)space.items;
 

@@ -53,8 +53,8 @@ impl Placer {
         self.lists = Default::default();
         // SAFETY: the caller vouches for the copies.
         unsafe {
-            for copy in copies {
-                self.add(stream, in_wide_words(copy))?;
+            for copy in copies.into_iter().flat_map(in_wide_words) {
+                self.add(stream, copy)?;
             }
             self.flush(stream, 0).and_then(|()| self.flush(stream, 1))
         }

@@ -10,7 +10,6 @@ pub(super) const MOST_AXES: usize = 8;
 pub(super) const MOST_ITEMS: usize = 1 << 30;
 const IN_FLIGHT: usize = 8;
 const DIRECT_BLOCK_STEPS: usize = 8 * THREADS;
-const NARROW_GROUPS: usize = 4;
 
 /// One side of a tile is at least this long where the shape allows, so that a warp's accesses coalesce.
 const TILE_SIDE: usize = 32;
@@ -43,7 +42,7 @@ pub(super) struct DeviceCopy {
     types: [u32; 3],
     swap: u8,
     source_aligned: u8,
-    is_narrow: u8,
+    narrow_size: u8,
     unused: u8,
     spread_strides: [i64; 2],
     axes: [DeviceAxis; MOST_AXES],
@@ -96,15 +95,16 @@ impl DeviceCopy {
         let (x_count, y_count) = (count(&axes[..x_rank]), count(&axes[x_rank..]));
         let fills_large_tiles =
             x_count.min(if x_rank < axes.len() { y_count } else { x_count / THREADS }) >= TILE_SIDE;
-        plan.is_narrow = (copy.conversion.is_none()
+        let is_narrow = copy.conversion.is_none()
             && from.size() <= 2
             && plan.source_aligned != 0
-            && fills_large_tiles)
-            .into();
+            && fills_large_tiles;
+        plan.narrow_size = if is_narrow { from.size() as u8 } else { 0 };
         let items = plan.tile_items();
+        let usual_width = if is_narrow { 2 * TILE_SIDE } else { TILE_SIDE };
         let tile_width = x_count
             .next_power_of_two()
-            .min((items / y_count.next_power_of_two()).max(items / 2 / TILE_SIDE).min(THREADS));
+            .min((items / y_count.next_power_of_two()).max(usual_width).min(THREADS));
         plan.tile_width_log2 = tile_width.max(items / THREADS).ilog2();
         [plan.x_count, plan.y_count, plan.x_rank, plan.rank] =
             [x_count, y_count, x_rank, axes.len()].map(|n| n as u32);
@@ -132,7 +132,7 @@ impl DeviceCopy {
     }
 
     fn tile_items(&self) -> usize {
-        IN_FLIGHT * THREADS * if self.is_narrow != 0 { NARROW_GROUPS } else { 1 }
+        IN_FLIGHT * THREADS * 8 / if self.narrow_size > 0 { self.narrow_size.into() } else { 8 }
     }
 
     pub(super) fn is_tiled(&self) -> bool {
@@ -155,29 +155,32 @@ impl DeviceCopy {
     }
 }
 
-/// Moves unchanged runs in the widest words that their alignment allows.
-pub(super) fn in_wide_words(copy: StridedCopy) -> StridedCopy {
-    let Some((run, outer)) = copy.unchanged_runs() else { return copy };
-    let bits = outer.iter().fold(run | copy.from | copy.to, |bits, axis| {
-        bits | axis.from_stride | axis.to_stride as usize
-    });
-    let word =
-        [Scalar::U8, Scalar::U16, Scalar::U32, Scalar::U64][bits.trailing_zeros().min(3) as usize];
-    if word.size() == copy.conversion.from.size() {
-        return copy;
-    }
-    let words = Axis {
-        count: run / word.size(),
-        from_stride: word.size(),
-        to_stride: word.size() as isize,
+/// Moves unchanged runs in the widest words that their alignment allows. In a large copy of narrow
+/// items only the destination's counts, and a second copy takes what the words leave of each run.
+pub(super) fn in_wide_words(copy: StridedCopy) -> impl Iterator<Item = StridedCopy> {
+    const LARGE: usize = 8 << 20;
+    let widen = || {
+        let (run, outer) = copy.unchanged_runs()?;
+        let size = copy.conversion.from.size();
+        let to_bits = outer.iter().fold(copy.to, |bits, axis| bits | axis.to_stride as usize);
+        let bits =
+            outer.iter().fold(to_bits | run | copy.from, |bits, axis| bits | axis.from_stride);
+        let gathers = !bits.is_multiple_of(4)
+            && to_bits.is_multiple_of(8)
+            && run >= 256
+            && copy.count() >= LARGE;
+        let word = [Scalar::U8, Scalar::U16, Scalar::U32, Scalar::U64]
+            [if gathers { 3 } else { bits.trailing_zeros().min(3) as usize }];
+        let part = |start: usize, scalar: Scalar| {
+            let step = scalar.size();
+            let items =
+                Axis { count: (run - start) / step, from_stride: step, to_stride: step as isize };
+            let axes = [items].into_iter().chain(outer.iter().copied());
+            StridedCopy::new(copy.from + start, copy.to + start, Conversion::none(scalar), axes)
+        };
+        (word.size() != size).then(|| [part(0, word), part(run - run % word.size(), Scalar::U8)])
     };
-    StridedCopy::new(
-        copy.from,
-        copy.to,
-        Conversion::none(word),
-        [words].iter().chain(outer).copied(),
-    )
-    .expect("the run is not empty")
+    widen().unwrap_or([Some(copy), None]).into_iter().flatten()
 }
 
 /// Takes axes in destination order. If the copy needs tiles, it puts first those along which the
@@ -229,7 +232,7 @@ mod tests {
         let copy = StridedCopy::between(&Layout::tight(scalar.into(), shape).unwrap(), &to)
             .unwrap()
             .unwrap();
-        DeviceCopy::new(&in_wide_words(copy))
+        DeviceCopy::new(&in_wide_words(copy).next().unwrap())
     }
 
     #[test]
