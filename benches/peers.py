@@ -86,13 +86,13 @@ def load(paths: list[Path], case: Case) -> list[Array]:
     return [convert(array, case) for path in paths for array in read(path, frame)]
 
 
-def loader_to_gpu(paths: list[Path], case: Case) -> Callable[[], Any]:
+def loader_to_gpu(arrays: Callable[[], list[Array]]) -> Callable[[], Any]:
     import torch  # Slow to import, and needed only with a GPU.
 
     torch.zeros(1).cuda()
 
     def upload() -> list[Any]:
-        tensors = [torch.from_numpy(array).cuda() for array in load(paths, case)]
+        tensors = [torch.from_numpy(array).cuda() for array in arrays()]
         torch.cuda.synchronize()
         return tensors
 
@@ -139,7 +139,7 @@ class Peers:
         if job.peer == "NumPy alone":
             return partial(stopwatch, partial(convert, next(read(paths[0], None)), job.case))
         if job.case.to == "gpu":
-            return partial(stopwatch, loader_to_gpu(paths, job.case))
+            return partial(stopwatch, loader_to_gpu(partial(load, paths, job.case)))
         return partial(stopwatch, partial(load, paths, job.case))
 
     def time_one(self, job: Job) -> float | str:

@@ -65,10 +65,15 @@ def timed(path: Path, action: Callable[[], Any]) -> float:
 
 
 @cache
-def python_seconds(path: Path, case: Case) -> float:
+def python_seconds(path: Path, case: Case) -> tuple[float, float]:
+    """The seconds of a whole load, and of what follows reading: converting, or uploading."""
+    load = partial(peers.load, [path], case)
     if case.to == "gpu":
-        return timed(path, peers.loader_to_gpu([path], case))
-    return timed(path, partial(peers.load, [path], case))
+        whole, rest = peers.loader_to_gpu(load), peers.loader_to_gpu(load().copy)
+    else:
+        arrays = list(peers.read(path, None)) if case.options else []
+        whole, rest = load, lambda: [peers.convert(array, case) for array in arrays]
+    return timed(path, whole), timed(path, rest)
 
 
 @cache
@@ -82,7 +87,11 @@ def compiled_seconds(path: Path) -> list[tuple[float, float]]:
     for peer in filter(None, map(program, names)):
         once = programs.run([peer, "1", path], TIMEOUT)
         is_slow = once.seconds > SLOW_SECONDS
-        times = [float(once.output)] if is_slow else peers.load_times(peer, repeats(path), [path], TIMEOUT)
+        times = (
+            [float(once.output)]
+            if is_slow
+            else peers.load_times(peer, repeats(path), [path], TIMEOUT)
+        )
         found.append((median(times), once.seconds))
     return found
 
@@ -96,18 +105,17 @@ def python_start(to_gpu: bool) -> float:
 def quickest_peer(path: Path, case: Case) -> tuple[float, float]:
     """The seconds of a load and of a whole process.
 
-    Compiled peers only read whole files to the host, so they are charged what converting and
-    uploading add in Python. No peer is charged for pinning.
+    Compiled peers only read whole files to the host, so they are charged what converting or
+    uploading takes in Python. No peer is charged for pinning.
     """
-    plain, to_gpu = Case(f"{case.workload}/host"), case.to == "gpu"
+    to_gpu = case.to == "gpu"
     if case.to == "pinned":
-        case = plain
+        case = Case(f"{case.workload}/host")
     elif to_gpu and "frame" not in case.options:
         case = Case(f"{case.workload}/gpu")  # PyTorch converts on the GPU in next to no time.
-    python = python_seconds(path, case)
-    added = max(0, python - python_seconds(path, plain))
+    python, added = python_seconds(path, case)
     compiled = compiled_seconds(path)
-    processes = [] if case.to == "gpu" else [process + added for _, process in compiled]
+    processes = [] if to_gpu else [process + added for _, process in compiled]
     return (
         min([python, *(load + added for load, _ in compiled)]),
         min([python_start(to_gpu) + python, *processes]),

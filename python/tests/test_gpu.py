@@ -215,14 +215,16 @@ def test_cached_memory_is_given_back(torch, save):
     assert torch.cuda.mem_get_info()[0] - held >= 2**26
 
 
-def test_emptying_the_cache_does_not_spoil_a_graph_capture():
-    torch = pytest.importorskip("torch")
-    total = torch.zeros(1, device="cuda")
-    matgpu.load(EXAMPLE)
-    time.sleep(0.2)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        total += 1
-        time.sleep(2.5)
-    graph.replay()
-    assert total.item() == 1
+def test_emptying_the_cache_does_not_spoil_a_graph_capture(torch):
+    code = """
+        import sys, time, torch, matgpu
+        total, graph = torch.zeros(1, device="cuda") + 1, torch.cuda.CUDAGraph()
+        matgpu.load(sys.argv[1])
+        time.sleep(0.2)
+        with torch.cuda.graph(graph):
+            total += 1
+            time.sleep(2.5)
+        graph.replay()
+        print(total.item())
+    """
+    assert run_python(code, EXAMPLE) == "2.0"

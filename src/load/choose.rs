@@ -73,7 +73,7 @@ impl Workload {
             .round() as usize;
         let helpers =
             share.min(compressed / STRETCH_LEN as usize).saturating_sub(1).min(MOST_HELPERS);
-        let is_slow = (compressed + 1..compressed * 4).contains(&inflated);
+        let is_slow = (compressed + 1..compressed * 6).contains(&inflated);
         if is_slow { helpers } else { 0 }
     }
 

@@ -17,7 +17,7 @@ const SEARCH_LEN: usize = 96 << 10;
 /// Enough for the longest block header.
 const TRIAL_LEN: usize = 320;
 /// What inflates to more is quicker to inflate in order than to fill in afterwards.
-const LONGEST_OUTPUT: usize = 3 << 20;
+const LONGEST_OUTPUT: usize = 4 << 20;
 
 static MADE_UP: [[u8; HISTORY]; 2] = {
     let (mut histories, mut index) = ([[0; HISTORY]; 2], 0);
