@@ -242,7 +242,7 @@ pub fn load_many<A: Array>(
     let mut loaded =
         load::allocate(requests.into_iter().flatten().collect(), space, options)?.into_iter();
     let gather = |(file, count): (&MatFile, _)| {
-        let mut variables = Variables::new(file.named_warnings());
+        let mut variables = Variables::new(count, file.named_warnings());
         loaded
             .by_ref()
             .take(count)

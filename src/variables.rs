@@ -17,8 +17,8 @@ pub struct Variables<A> {
 }
 
 impl<A> Variables<A> {
-    pub(crate) fn new(warnings: Vec<String>) -> Self {
-        Self { values: BTreeMap::new(), positions: HashMap::new(), warnings }
+    pub(crate) fn new(len: usize, warnings: Vec<String>) -> Self {
+        Self { values: BTreeMap::new(), positions: HashMap::with_capacity(len), warnings }
     }
 
     pub(crate) fn push(&mut self, key: String, value: Value<A>, warning: Option<String>) {

@@ -136,13 +136,13 @@ impl Task<'_> {
 }
 
 fn tasks<'a>(requests: &'a [Request<'a>]) -> Result<Vec<Task<'a>>> {
-    let mut tasks = Vec::new();
-    let mut positions = HashMap::new();
+    let mut tasks = Vec::with_capacity(requests.len());
+    let mut positions = HashMap::with_capacity(requests.len());
     for (index, request) in requests.iter().enumerate() {
         let entry = &request.file.catalog().entries()[request.variable];
         let position = *positions.entry(std::ptr::from_ref(entry)).or_insert(tasks.len());
         if position == tasks.len() {
-            let task = Task { file: request.file, entry, requests: Vec::new() };
+            let task = Task { file: request.file, entry, requests: Vec::with_capacity(1) };
             entry.head.as_ref().map_err(|error| task.locate(error.clone()))?;
             tasks.push(task);
         }
@@ -232,8 +232,11 @@ impl<'a> Load<'a> {
         }
 
         // The longest go first, so that no thread starts one when the others are nearly done.
+        // Short ones stay in the order of the file.
         let mut rest: Vec<_> = (0..tasks.len()).filter(|&index| walked[index].is_none()).collect();
-        rest.sort_by_key(|&index| Reverse(tasks[index].stream().map(|stream| stream.len)));
+        rest.sort_by_key(|&index| {
+            Reverse(tasks[index].stream().map_or(0, |stream| stream.len >> 16))
+        });
         let left = workload(&mut rest.iter().map(|&index| &tasks[index]));
         let threads = left.threads(rest.len()).min(self.threads);
         let walk = |queue: &threads::Queue| {

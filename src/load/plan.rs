@@ -69,7 +69,7 @@ pub(super) struct Planner<'a, M> {
     selector: Selector<'a>,
     stage: &'a mut Stage,
     /// For the arrays of the value at hand.
-    routes: Vec<Route>,
+    routes: SmallVec<[Route; 1]>,
     /// The requests whose buffers have an array.
     fitted: BTreeSet<usize>,
     pub outputs: Vec<Output>,
@@ -90,9 +90,9 @@ impl<'a, M: Mover> Planner<'a, M> {
             task,
             selector,
             stage,
-            routes: Vec::new(),
+            routes: SmallVec::new(),
             fitted: BTreeSet::new(),
-            outputs: Vec::new(),
+            outputs: Vec::with_capacity(task.requests.len()),
             chunks: Vec::new(),
             mover,
         }

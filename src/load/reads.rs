@@ -82,6 +82,8 @@ impl Mover for Reads {
         copies: Copies,
         _stage: &mut Stage,
     ) -> Result<()> {
+        // Most of a file's thousands of variables need only one.
+        self.0.reserve_exact(usize::from(self.0.is_empty()));
         for Routed { copy, target, space } in copies {
             copy.shifted(offset)
                 .for_each_share(CAPACITY, &mut |copy| self.add(id, Routed { copy, target, space }));

@@ -67,7 +67,7 @@ impl<A: Array + 'static> Epoch<A> {
 
 fn read<A: Array>(loader: &Loader, indices: &[usize]) -> Result<Batch<A>> {
     let stacks = loader.samples.stack(indices, loader.space, &loader.options)?;
-    let mut variables = Variables::new(Vec::new());
+    let mut variables = Variables::new(loader.options.selections.len(), Vec::new());
     for (selection, stack) in loader.options.selections.iter().zip(stacks) {
         // SAFETY: `Samples::stack` gives filled arrays.
         let array = unsafe { A::from_filled(stack) };

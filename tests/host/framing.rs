@@ -85,6 +85,28 @@ fn octaves_overstated_lengths_of_short_text_are_walked_past() {
 }
 
 #[test]
+fn octaves_excess_may_add_up_to_exactly_the_next_variable() {
+    let w = Writer::V6;
+    let short = w.overstated(&w.matrix(CHAR, "", &[2, 2], &[w.element(MI_UTF8, b"acbd")]), 4);
+    let after = w.doubles("x", &[1, 1], &[7.0]);
+    let cell = w.cell("c", &[1, after.len() / 4], &vec![short; after.len() / 4]);
+    let mut file = w.file(&[w.overstated(&cell, after.len() as u32), after]);
+    assert_says(refusal(&file), &["\"c\"", "hides the variable"]);
+    let text = b"MATLAB 5.0 MAT-file, written by Octave 10.3.0";
+    file[..text.len()].copy_from_slice(text);
+    assert_eq!(names(&file), ["c", "x"]);
+}
+
+#[test]
+fn opening_a_file_does_not_read_the_inside_of_a_cell_array() {
+    let w = Writer::V6;
+    let children = vec![w.doubles("", &[1, 1], &[7.0]); 10_000];
+    let (file, log) = Logged::open(w.file(&[w.cell("c", &[1, 10_000], &children)]));
+    assert_eq!(file.info("c", 0).unwrap().shape, [1, 10_000]);
+    assert!(log.take_total() < 8 << 10);
+}
+
+#[test]
 fn a_nested_array_of_no_bytes_is_an_empty_double() {
     for w in Writer::ALL {
         let children = [w.unassigned(), w.doubles("", &[1, 1], &[5.0]), w.unassigned()];

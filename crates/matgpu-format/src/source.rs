@@ -41,38 +41,52 @@ pub trait Input {
     fn bytes(&mut self, offset: u64, len: usize) -> Result<&[u8]>;
 }
 
-/// An [`Input`] straight from a [`Source`], which reads further ahead the closer requests lie.
-pub struct SourceInput<'a> {
-    source: &'a dyn Source,
+/// A buffer for short reads from one [`Source`], which reads further ahead the closer they lie.
+#[derive(Default)]
+pub struct ReadAhead {
     buffer: Vec<u8>,
     start: u64,
 }
 
-impl<'a> SourceInput<'a> {
+impl ReadAhead {
+    /// Copying this much from the page cache costs about as much as another system call.
+    pub const CHEAP_LEN: usize = 4 << 10;
     const SHORTEST_READ: usize = 1 << 10;
     const LONGEST_READ: usize = 64 << 10;
-    /// Copying this much from the page cache costs about as much as another system call.
-    const CHEAP_GAP: u64 = 4 << 10;
 
+    /// The `len` bytes from `offset`.
+    #[inline]
+    pub fn bytes(&mut self, source: &dyn Source, offset: u64, len: usize) -> Result<&[u8]> {
+        let end = self.start + self.buffer.len() as u64;
+        if offset < self.start || offset.saturating_add(len as u64) > end {
+            self.refill(source, offset, len, offset.abs_diff(end))?;
+        }
+        Ok(&self.buffer[(offset - self.start) as usize..][..len])
+    }
+
+    #[cold]
+    fn refill(&mut self, source: &dyn Source, offset: u64, len: usize, gap: u64) -> Result<()> {
+        check_range(source.size(), offset, len as u64)?;
+        let grown = if gap <= Self::CHEAP_LEN as u64 { self.buffer.len() * 2 } else { 0 };
+        let ahead = grown.clamp(Self::SHORTEST_READ, Self::LONGEST_READ).max(len);
+        self.buffer.resize((ahead as u64).min(source.size() - offset) as usize, 0);
+        self.start = offset;
+        source.read_at(offset, &mut self.buffer).inspect_err(|_| self.buffer.clear())
+    }
+}
+
+/// An [`Input`] straight from a [`Source`].
+pub struct SourceInput<'a>(&'a dyn Source, ReadAhead);
+
+impl<'a> SourceInput<'a> {
     /// Offsets are those of the file.
     pub fn new(source: &'a dyn Source) -> Self {
-        Self { source, buffer: Vec::new(), start: 0 }
+        Self(source, ReadAhead::default())
     }
 }
 
 impl Input for SourceInput<'_> {
     fn bytes(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
-        let size = self.source.size();
-        check_range(size, offset, len as u64)?;
-        let end = self.start + self.buffer.len() as u64;
-        if offset < self.start || offset + len as u64 > end {
-            let grown =
-                if offset.abs_diff(end) <= Self::CHEAP_GAP { self.buffer.len() * 2 } else { 0 };
-            let ahead = grown.clamp(Self::SHORTEST_READ, Self::LONGEST_READ).max(len);
-            self.buffer.resize((ahead as u64).min(size - offset) as usize, 0);
-            self.start = offset;
-            self.source.read_at(offset, &mut self.buffer).inspect_err(|_| self.buffer.clear())?;
-        }
-        Ok(&self.buffer[(offset - self.start) as usize..][..len])
+        self.1.bytes(self.0, offset, len)
     }
 }

@@ -89,6 +89,7 @@ impl Cursor {
         Ok((tag, input.bytes(tag.offset, tag.len as usize)?))
     }
 
+    #[inline]
     fn words<'a>(&mut self, input: &'a mut dyn Input, what: &str) -> Result<&'a [u8]> {
         match self.short(input, what)? {
             (Tag { data_type: MI_INT32 | MI_UINT32, .. }, bytes) => Ok(bytes),
@@ -100,6 +101,11 @@ impl Cursor {
     }
 
     fn name(&mut self, input: &mut dyn Input) -> Result<String> {
+        let tag = self.peek(input)?;
+        if tag.len == 0 {
+            self.position = tag.next;
+            return Ok(String::new());
+        }
         Ok(syntax::name(self.short(input, "a name")?.1))
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use matgpu_core::{ByteOrder, Result};
+use matgpu_core::{ByteOrder, Error, Result};
 
 use super::Stream;
 use super::cursor::Cursor;
@@ -31,6 +31,29 @@ pub(super) fn find_variable(
     };
     let mut tags = (gap.start..).zip(front.windows(TAG_LEN as usize));
     Ok(tags.find(is_variable).map(|(offset, _)| offset))
+}
+
+/// Fails if a variable lies in the part of another's length that its contents leave over.
+pub(super) fn check_unused(source: &dyn Source, order: ByteOrder, gap: Range<u64>) -> Result<()> {
+    find_variable(source, order, gap)?.map_or(Ok(()), |found| {
+        Err(Error::corrupt(format!(
+            "its length is damaged, which hides the variable at byte {found}; fetch the file again"
+        )))
+    })
+}
+
+/// Fails if a whole array without a name comes after a variable's last child.
+pub(super) fn check_no_child(source: &dyn Source, cursor: Cursor) -> Result<()> {
+    let input = &mut SourceInput::new(source);
+    let is_child = cursor.remaining() >= TAG_LEN
+        && cursor.peek(input).is_ok_and(|tag| tag.end() <= cursor.end)
+        && cursor.matrix(input).is_ok_and(|mut inner| {
+            inner.remaining() == 0 || inner.header(input).is_ok_and(|header| header.name.is_empty())
+        });
+    if is_child {
+        return Err(Error::corrupt("it holds more elements than its dimensions allow"));
+    }
+    Ok(())
 }
 
 /// Whether an array with a name, compressed or not, follows the tag at `offset`.

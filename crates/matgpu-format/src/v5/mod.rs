@@ -32,13 +32,19 @@ impl Matrix {
         visitor: &mut dyn Visitor,
     ) -> Result<Node> {
         let mut feed = Separate { input: &mut SourceInput::new(source), visitor };
-        Walk::new(&mut feed, limits).describe(&mut self.0, 0)
+        let mut walk = Walk::new(&mut feed, limits);
+        let node = walk.describe(&mut self.0, 0)?;
+        if !walk.stopped_early && node.container().is_some() {
+            gaps::check_no_child(source, self.0)?;
+            gaps::check_unused(source, self.0.order, self.0.position..self.0.end)?;
+        }
+        Ok(node)
     }
 }
 
 pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> Result<Listing> {
     let mut lister =
-        Lister { source, input: SourceInput::new(source), order: header.order, limits };
+        Lister { source, input: SourceInput::new(source), order: header.order, header, limits };
     let mut listing = Listing::default();
     let mut offset = FILE_HEADER_LEN as u64;
     // Long names and shapes compress a thousandfold, and every one is kept.
@@ -105,6 +111,7 @@ struct Lister<'a> {
     source: &'a dyn Source,
     input: SourceInput<'a>,
     order: ByteOrder,
+    header: FileHeader,
     limits: Limits,
 }
 
@@ -181,14 +188,24 @@ impl Lister<'_> {
         }
         let mut contents = start;
         let header = contents.header(&mut self.input)?;
+        let has_children =
+            matches!(header.flags.class, Class::Cell | Class::Struct | Class::Object);
+        let ends_soundly = || {
+            [self.source.size(), self.header.subsystem_offset].contains(next)
+                || gaps::has_named_array(self.source, self.order, *next)
+        };
+        // Finding the true end reads every header inside, which is most of a file of small arrays.
+        if has_children && !self.header.is_from_octave && start.end == tag.end() && ends_soundly() {
+            let head = Ok(header.outline());
+            return Ok((header, Location::Matrix(Matrix(start)), head));
+        }
         let mut cursor = start;
         let mut feed = Separate { input: &mut self.input, visitor: &mut TopOnly };
         let mut head = Walk::new(&mut feed, self.limits).describe(&mut cursor, 0);
         if start.end < tag.end() {
             head = self.check_cut(Cursor { end: tag.end(), ..start }).and(head);
         }
-        if !matches!(header.flags.class, Class::Char | Class::Cell | Class::Struct | Class::Object)
-        {
+        if !has_children && header.flags.class != Class::Char {
             // Only padding may be missing.
             let whole = check_range(self.source.size(), tag.offset, tag.len.saturating_sub(7));
             head = whole.and(head);
@@ -203,13 +220,15 @@ impl Lister<'_> {
                 *next = cursor.position;
             }
         } else if head.is_ok() && cursor.position < tag.end() {
-            if self.is_child(Cursor { end: tag.end(), ..cursor }) {
-                head = Err(Error::corrupt("it holds more elements than its dimensions allow"));
+            if let Err(error) =
+                gaps::check_no_child(self.source, Cursor { end: tag.end(), ..cursor })
+            {
+                head = Err(error);
             } else if self.ends_variable(cursor.position)? || !self.ends_variable(*next)? {
                 *next = cursor.position;
             }
         }
-        Ok((header, Location::Matrix(Matrix(start)), head))
+        Ok((header, Location::Matrix(Matrix(Cursor { end: start.end.min(*next), ..start })), head))
     }
 
     /// A length past the end of the file may be overstated, as Octave's are, or parts may be lost.
@@ -219,17 +238,5 @@ impl Lister<'_> {
             Separate { input: &mut SourceInput::new(self.source), visitor: &mut TopOnly };
         Walk::new(&mut feed, self.limits).describe(&mut declared, 0)?;
         check_range(self.source.size(), 0, declared.position.saturating_sub(7))
-    }
-
-    /// Whether a whole array without a name comes next.
-    fn is_child(&mut self, cursor: Cursor) -> bool {
-        let fits = cursor.peek(&mut self.input).is_ok_and(|tag| tag.end() <= cursor.end);
-        let is_nameless = |mut inner: Cursor| {
-            inner.remaining() == 0
-                || inner
-                    .header(&mut SourceInput::new(self.source))
-                    .is_ok_and(|header| header.name.is_empty())
-        };
-        fits && cursor.matrix(&mut SourceInput::new(self.source)).is_ok_and(is_nameless)
     }
 }

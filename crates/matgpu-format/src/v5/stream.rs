@@ -95,11 +95,7 @@ impl Stream {
         ending: Ending,
     ) -> Result<Option<&'static str>> {
         let end = self.offset + self.len;
-        if let Some(found) = gaps::find_variable(source, self.order, end - ending.unused..end)? {
-            return Err(Error::corrupt(format!(
-                "its length is damaged, which hides the variable at byte {found}; fetch the file again"
-            )));
-        }
+        gaps::check_unused(source, self.order, end - ending.unused..end)?;
         if ending.len < expected.shortest {
             return Err(zlib::too_short(ending.len, expected.shortest));
         }

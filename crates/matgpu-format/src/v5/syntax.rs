@@ -2,8 +2,8 @@
 
 use matgpu_core::{ByteOrder, Dims, Error, Result, Scalar};
 use nom::bytes::complete::{tag, take};
-use nom::combinator::value;
-use nom::multi::{fill, fold_many0};
+use nom::combinator::{iterator, value};
+use nom::multi::fill;
 use nom::number::Endianness;
 use nom::{Parser, branch::alt};
 
@@ -61,6 +61,8 @@ pub(crate) struct FileHeader {
     pub(super) order: ByteOrder,
     /// Zeros and spaces, which both mean none, match no element's offset.
     pub(super) subsystem_offset: u64,
+    /// Then the lengths of cells and structs may be overstated.
+    pub(super) is_from_octave: bool,
 }
 
 impl FileHeader {
@@ -68,12 +70,13 @@ impl FileHeader {
     pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
         let little = value(ByteOrder::Little, tag(&b"\x00\x01IM"[..]));
         let big = value(ByteOrder::Big, tag(&b"\x01\x00MI"[..]));
-        let (_text, offset, order) =
+        let (text, offset, order) =
             parse("", bytes, (take(116_usize), take(8_usize), alt((little, big)))).ok()?;
         Some(Self {
             order,
             subsystem_offset: parse("", offset, nom::number::complete::u64(endianness(order)))
                 .ok()?,
+            is_from_octave: String::from_utf8_lossy(text).contains("Octave"),
         })
     }
 }
@@ -91,6 +94,7 @@ pub(super) struct Tag {
 
 impl Tag {
     /// Parses the tag at `offset`, in the normal or the small-element form.
+    #[inline]
     pub(super) fn parse(bytes: &[u8], order: ByteOrder, offset: u64) -> Result<Self> {
         let (first, second) = parse("a tag", bytes, (number(order), number(order)))?;
         match u64::from(first >> 16) {
@@ -157,6 +161,7 @@ pub(super) struct Flags {
 }
 
 impl Flags {
+    #[inline]
     pub(super) fn parse(bytes: &[u8], order: ByteOrder) -> Result<Self> {
         use Scalar::{F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
         let word = word(bytes, order)?;
@@ -191,12 +196,10 @@ pub(super) fn starts_empty_double(bytes: &[u8], order: ByteOrder) -> bool {
 }
 
 /// The extents of an array, at least two.
+#[inline]
 pub(super) fn dimensions(bytes: &[u8], order: ByteOrder) -> Result<Dims> {
-    let extents = fold_many0(number(order), Dims::new, |mut shape, extent| {
-        shape.push(extent as usize);
-        shape
-    });
-    let mut shape = parse("dimensions", bytes, extents)?;
+    let mut shape = Dims::new();
+    iterator(bytes, number(order)).for_each(|extent| shape.push(extent as usize));
     if let Some(&extent) = shape.iter().find(|&&extent| extent > i32::MAX as usize) {
         return Err(Error::corrupt(format!("a dimension is {}, which is negative", extent as i32)));
     }
