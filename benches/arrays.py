@@ -127,6 +127,11 @@ def trials(rng: Generator, size: int) -> Array:
     return row
 
 
+def variables(rng: Generator, size: int, _number: int) -> Variables:
+    """Variables of 8 KiB each."""
+    return {f"x{n}": np.round(rng.standard_normal((32, 32)), 3) for n in range(size // 8192)}
+
+
 def leaves(variables: Variables, prefix: str = "") -> Iterator[tuple[str, Array]]:
     """The arrays inside `variables`, named and shaped as `matgpu export` writes them."""
     for name, value in variables.items():

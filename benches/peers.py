@@ -21,7 +21,16 @@ from workloads import Store
 
 PROGRAMS = {"libmatio": "matio-peer", "matfile": "matfile-peer", "C API": "c-api"}
 THROUGH_C = ("v6_noise", "v7_noise", "v73_noise")
-MATFILE_CANNOT = ("v4_", "v73_", "v7_struct", "v7_cells", "v7_sparse", "v7_trials", "v7_graph")
+MATFILE_CANNOT = (
+    "v4_",
+    "v73_",
+    "v7_struct",
+    "v7_cells",
+    "v7_sparse",
+    "v6_trials",
+    "v7_trials",
+    "v7_graph",
+)
 UNCOMPRESSED = ("v4_", "v6_", "v73_plain")
 SLOW_SECONDS = 1
 

@@ -12,9 +12,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import Any
+
+import numpy as np
 
 import matgpu
 import peers
@@ -24,7 +27,17 @@ from cases import Case
 from workloads import Store
 
 SIZES = {"32 KiB": 1 / 32, "3 MiB": 3, "100 MiB": 100}
-PLAIN = ("v4_prices", "v6_eeg", "v7_eeg", "v73_eeg", "v7_radar", "v7_trials", "v7_graph")
+PLAIN = (
+    "v4_prices",
+    "v6_eeg",
+    "v7_eeg",
+    "v73_eeg",
+    "v7_radar",
+    "v6_trials",
+    "v7_trials",
+    "v7_variables",
+    "v7_graph",
+)
 OPTIONS = (
     "v6_eeg/{}/frame=5",
     "v73_eeg/{}/frame=5",
@@ -181,6 +194,21 @@ def speed_ups(path: Path, case: Case) -> tuple[float, dict[str, float]]:
     return seconds["Rust"], ratios
 
 
+def command_speed_ups(path: Path) -> Iterator[float]:
+    """For `info`, `check` and `export`, as whole processes against a Python script's."""
+    load, out = partial(peers.load, [path], Case(f"{path.stem}/host")), path.with_suffix(".npz")
+    scripts: dict[tuple[str | Path, ...], Callable[[], Any]] = {
+        ("info",): lambda: None,
+        ("check",): load,
+        ("export", "-o", out): lambda: np.savez(out, *load()),
+    }
+    for command, script in scripts.items():
+        runs = (programs.run([find_matgpu(), *command, path], TIMEOUT) for _ in range(3))
+        own = median(run.seconds for run in runs)
+        yield (python_start(False) + peers.stopwatch(script)) / own
+    out.unlink()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     default = Path(tempfile.gettempdir(), "matgpu-wide")
@@ -204,6 +232,13 @@ def main() -> None:
             )
             row = (f"`{case.name}`", size, report.number(seconds * 1e3), *cells)
             print(f"| {' | '.join(row)} |", flush=True)
+
+    print("\n| Workload | Size | `info` | `check` | `export` |\n|---|--:|--:|--:|--:|")
+    for (size, store), name in product(
+        stores.items(), ("v6_eeg", "v7_eeg", "v73_eeg", "v6_trials")
+    ):
+        figures = map(report.number, command_speed_ups(store.paths(name)[0]))
+        print(f"| `{name}` | {size} | {' | '.join(figures)} |", flush=True)
 
 
 if __name__ == "__main__":

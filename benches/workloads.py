@@ -82,6 +82,8 @@ WORKLOADS = {
     "v7_eeg": Workload(writers.v7, one(arrays.eeg), on_request=True),
     "v73_eeg": Workload(writers.v73, one(arrays.eeg), on_request=True),
     "v7_radar": Workload(writers.v7, one(arrays.radar), on_request=True),
+    "v6_trials": Workload(writers.v6, one(arrays.trials), on_request=True),
+    "v7_variables": Workload(writers.v7, arrays.variables, on_request=True),
     "v7_trials": Workload(writers.v7, one(arrays.trials), on_request=True),
     "v7_graph": Workload(writers.v7, one(arrays.sparse, 4), on_request=True),
 }

@@ -51,6 +51,10 @@ pub(crate) fn view(
     unsafe {
         let view = new(dtype(py, layout.element())?, &layout.shape()[..rank], Some(memory))?;
         let base = Bound::new(py, HostMemory(array))?.into_ptr();
+        // It refers to no object, and visiting thousands takes the collector a tenth of a load.
+        if pyo3::ffi::PyObject_GC_IsTracked(base) != 0 {
+            pyo3::ffi::PyObject_GC_UnTrack(base.cast());
+        }
         match PY_ARRAY_API.PyArray_SetBaseObject(py, view.as_ptr().cast(), base) {
             0 => Ok(view),
             _ => Err(PyErr::fetch(py)),
