@@ -411,8 +411,8 @@ enum matgpu_status matgpu_prepare_device(int device);
 // Blocks until all memory that has been freed can be reused. That otherwise happens in the background.
 enum matgpu_status matgpu_settle_memory(void);
 
-// Waits for the devices, and gives back the pinned and device memory that matgpu keeps for reuse.
-// That also happens by itself two seconds after the last free.
+// Waits for the devices, and gives back the memory that matgpu keeps for reuse.
+// Pinned and device memory also goes back by itself, two seconds after the last free.
 enum matgpu_status matgpu_release_cached_memory(void);
 
 // A cell, by its column-major index from 0. In a struct, `index` is `element * field_count + field`.

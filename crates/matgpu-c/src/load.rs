@@ -77,8 +77,8 @@ pub extern "C" fn matgpu_settle_memory() -> matgpu_status {
     guard(matgpu::settle_memory)
 }
 
-/// Waits for the devices, and gives back the pinned and device memory that matgpu keeps for reuse.
-/// That also happens by itself two seconds after the last free.
+/// Waits for the devices, and gives back the memory that matgpu keeps for reuse.
+/// Pinned and device memory also goes back by itself, two seconds after the last free.
 #[unsafe(no_mangle)]
 pub extern "C" fn matgpu_release_cached_memory() -> matgpu_status {
     guard(matgpu::release_cached_memory)
