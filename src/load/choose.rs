@@ -61,9 +61,11 @@ impl FromIterator<(usize, usize)> for Workload {
 }
 
 impl Workload {
-    /// How many threads are worth starting for these streams and this many walks.
+    /// How many threads are worth starting for these streams and this many walks. The caller's own
+    /// takes the longest.
     pub(super) fn threads(&self, walks: usize) -> usize {
-        1 + ((self.core_seconds + walks as f64 * SECONDS_PER_WALK) / SECONDS_PER_THREAD) as usize
+        let others = self.core_seconds - self.longest_seconds + walks as f64 * SECONDS_PER_WALK;
+        1 + (others / SECONDS_PER_THREAD) as usize
     }
 
     /// How many of `threads` should inflate ahead in one of these streams: its share of them, if

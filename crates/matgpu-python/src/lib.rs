@@ -32,7 +32,7 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-    /// Give back the pinned and device memory that matgpu keeps for reuse.
+    /// Give back the memory that matgpu keeps for reuse.
     ///
     /// It first waits for the work that is queued on the device.
     #[pyfunction]
