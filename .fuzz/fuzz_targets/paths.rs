@@ -15,8 +15,10 @@ static FILES: LazyLock<[MatFile; 3]> = LazyLock::new(|| {
     files.map(|bytes| MatFile::from_bytes(bytes).unwrap())
 });
 
-/// The path, shape and bytes of each array.
-fn load(file: &MatFile, path: &str) -> Option<Vec<(String, Vec<usize>, Vec<u8>)>> {
+/// An array's path, shape and bytes.
+type Leaf = (String, Vec<usize>, Vec<u8>);
+
+fn load(file: &MatFile, path: &str) -> Option<Vec<Leaf>> {
     let (loaded, info) = (file.load_host(&LoadOptions::new().select(path)), file.info(path, 2));
     assert_eq!(loaded.is_ok(), info.is_ok(), "what loads can be described");
     let mut arrays = Vec::new();

@@ -57,5 +57,10 @@ fuzz_target!(|case: (u8, Vec<(u16, u8)>, &[u8])| {
         Some(stretch)
     };
     let open = || StreamInput::new(&stream, 0, len).unwrap();
-    assert_eq!(inflate(open().helped_by(Box::new(ahead))), inflate(open()));
+    let results = [open().helped_by(Box::new(ahead)), open()].map(inflate);
+    // Of a stream that is too long and also damaged just after, either fault may be found first.
+    let faults: Vec<_> = results.iter().filter_map(|result| result.as_ref().err()).collect();
+    if faults.len() < 2 || !faults.iter().any(|fault| fault.contains("more than the expected")) {
+        assert_eq!(results[0], results[1]);
+    }
 });
