@@ -5,8 +5,10 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, Scope};
 use std::time::Instant;
 
-use matgpu_format::zlib::{Ahead, STRETCH_LEN, Stretch, StretchInflater};
+use matgpu_format::zlib::{Ahead, STRETCH_LEN, Seam, Stretch, StretchInflater};
 use matgpu_format::{Source, Stream};
+
+use super::pace::Pace;
 
 /// Lends `walk` the stretches of `stream`, in order, from `threads` threads. Those that are left to
 /// the walker come empty.
@@ -24,105 +26,155 @@ pub(super) fn with_stretches<T>(
     })
 }
 
-struct Helper {
-    /// A cut, and a stretch to fill from it.
-    orders: Sender<(u64, Stretch)>,
-    /// The stretch, and the seconds that it took.
-    done: Receiver<(Stretch, f64)>,
+/// A stretch, and the seconds that helpers have spent on it.
+type Timed = (Stretch, f64);
+
+struct Order {
+    /// Where to fill the stretch from. Without it, the stretch is to be resolved.
+    cut: Option<u64>,
+    stretch: Timed,
+    reply: Sender<Timed>,
 }
+
+struct Helper(Sender<Order>);
 
 impl Helper {
     fn start<'a>(scope: &'a Scope<'a, '_>, source: &'a dyn Source, end: u64) -> Self {
-        let ((orders, to_do), (to_walker, done)) = (mpsc::channel(), mpsc::channel());
+        let (orders, to_do) = mpsc::channel();
         let work = move || {
             let mut inflater = StretchInflater::default();
-            to_do.iter().try_for_each(|(cut, mut stretch)| {
+            to_do.iter().try_for_each(|Order { cut, stretch: (mut stretch, seconds), reply }| {
                 let began = Instant::now();
-                inflater.inflate(source, cut, end, &mut stretch);
-                to_walker.send((stretch, began.elapsed().as_secs_f64())).ok()
+                match cut {
+                    Some(cut) => inflater.inflate(source, cut, end, &mut stretch),
+                    None => stretch.resolve(),
+                }
+                reply.send((stretch, seconds + began.elapsed().as_secs_f64())).ok()
             })
         };
         // Without this thread its channel is closed, and the walker goes on alone.
         let _ = thread::Builder::new().spawn_scoped(scope, work);
-        Self { orders, done }
+        Self(orders)
+    }
+
+    fn order(&self, cut: Option<u64>, stretch: Timed) -> Place {
+        let (reply, coming) = mpsc::channel();
+        let _ = self.0.send(Order { cut, stretch, reply });
+        Place::Away(coming)
     }
 }
 
-/// Who inflates from each cut. The walker takes as many as fit in the time that it would otherwise
-/// wait. That time is measured, as it depends on the data and on how much there is to walk.
+/// Where a helper's stretch is.
+enum Place {
+    Away(Receiver<Timed>),
+    Back(Timed),
+}
+
+/// Who inflates from each cut.
 struct Rota {
     helpers: Vec<Helper>,
     /// For the cuts that are given out, in order: a helper, or `None` for the walker.
-    turns: VecDeque<Option<usize>>,
+    turns: VecDeque<Option<(usize, Place)>>,
+    /// How many of the first turns have been offered their history, and where the last of them ends.
+    joined: usize,
+    seam: Option<Seam>,
     next_cut: u64,
     end: u64,
     /// The helper whose stretch the walker is in, with the seconds that it took.
     current: Option<(usize, f64)>,
     current_since: Instant,
-    /// What the walker last took for a cut of its own.
-    own_seconds: f64,
-    /// How many cuts the walker has time for and has not been given.
-    spare_cuts: f64,
+    pace: Pace,
 }
 
 impl Rota {
     /// A helper fills one stretch while its other is being used.
     const STRETCHES_PER_HELPER: usize = 2;
-    /// What filling and using a stretch take, in cuts of the walker's own, if it must be inflated twice.
-    const FIRST_GUESS: (f64, f64) = (2.2, 0.3);
-    /// Bounds what one slow stretch can do to the rota.
-    const MOST_OWN_CUTS: f64 = 3.0;
 
     fn new(helpers: Vec<Helper>, first_cut: u64, end: u64) -> Self {
         let count = helpers.len();
         let mut rota = Self {
             helpers,
             turns: VecDeque::new(),
+            joined: 0,
+            seam: None,
             next_cut: first_cut,
             end,
             current: None,
             current_since: Instant::now(),
-            own_seconds: f64::INFINITY,
-            spare_cuts: 0.0,
+            pace: Pace::new(count),
         };
-        let (filling, using) = Self::FIRST_GUESS;
         for turn in 0..count * Self::STRETCHES_PER_HELPER {
-            rota.spare_cuts += (filling / count as f64 - using).max(0.0);
-            rota.give_out(turn % count, Stretch::default());
+            let own = rota.pace.guess();
+            rota.give_out(own, turn % count, Stretch::default());
         }
         rota
     }
 
     fn next(&mut self, used: Stretch) -> Option<Stretch> {
         let spent = self.current_since.elapsed().as_secs_f64();
+        if self.joined == 0 {
+            self.seam = used.seam();
+        }
         match self.current.take() {
-            None => self.own_seconds = spent,
-            Some((helper, seconds)) => {
-                let idle = seconds / self.helpers.len() as f64 - spent;
-                self.spare_cuts =
-                    (self.spare_cuts + idle.max(0.0) / self.own_seconds).min(Self::MOST_OWN_CUTS);
-                self.give_out(helper, used);
+            None => self.pace.after_own_cut(spent),
+            Some((helper, helped)) => {
+                let own = self.pace.after_stretch(helped, spent);
+                self.give_out(own, helper, used);
             }
         }
         let mut stretch = Stretch::default();
-        if let Some(helper) = self.turns.pop_front()? {
+        if let Some((helper, place)) = self.turns.pop_front()? {
             let seconds;
-            (stretch, seconds) = self.helpers[helper].done.recv().ok()?;
+            (stretch, seconds) = match place {
+                Place::Away(coming) => coming.recv().ok()?,
+                Place::Back(timed) => timed,
+            };
             self.current = Some((helper, seconds));
         }
+        match self.joined {
+            0 => pass_seam(&mut self.seam, &mut stretch),
+            _ => self.joined -= 1,
+        }
+        self.join_ahead();
         self.current_since = Instant::now();
         Some(stretch)
     }
 
-    /// Gives the walker its spare cuts, and `helper` the one after.
-    fn give_out(&mut self, helper: usize, stretch: Stretch) {
-        let own = self.spare_cuts as usize;
+    /// Gives the filled stretches that follow their histories, so that helpers can resolve them.
+    /// In data that repeats itself, that takes longer than inflating.
+    fn join_ahead(&mut self) {
+        while self.seam.is_some()
+            && let Some(Some((helper, place))) = self.turns.get_mut(self.joined)
+            && let Place::Away(coming) = place
+            && let Ok(mut timed) = coming.try_recv()
+        {
+            pass_seam(&mut self.seam, &mut timed.0);
+            *place = match timed.0.is_slow_to_resolve() {
+                true => self.helpers[*helper].order(None, timed),
+                false => Place::Back(timed),
+            };
+            self.joined += 1;
+        }
+    }
+
+    /// Gives the walker `own` cuts, and `helper` the one after.
+    fn give_out(&mut self, own: usize, helper: usize, stretch: Stretch) {
         let cut = self.next_cut + own as u64 * STRETCH_LEN;
         // A stretch ends after the next cut, so there must be one.
         if cut + STRETCH_LEN < self.end {
-            self.turns.extend((0..own).map(|_| None).chain([Some(helper)]));
-            (self.next_cut, self.spare_cuts) = (cut + STRETCH_LEN, self.spare_cuts.fract());
-            let _ = self.helpers[helper].orders.send((cut, stretch));
+            let place = self.helpers[helper].order(Some(cut), (stretch, 0.0));
+            self.turns.extend((0..own).map(|_| None).chain([Some((helper, place))]));
+            self.next_cut = cut + STRETCH_LEN;
+        } else {
+            self.next_cut = self.end;
         }
     }
+}
+
+/// Moves the seam from the start of `stretch` to its end, or loses it.
+fn pass_seam(seam: &mut Option<Seam>, stretch: &mut Stretch) {
+    *seam = seam.take().and_then(|seam| {
+        stretch.join(&seam);
+        stretch.seam()
+    });
 }

@@ -14,6 +14,7 @@ pub(crate) mod gather;
 mod jobs;
 mod monitor;
 mod on_gpu;
+mod pace;
 mod plan;
 mod reads;
 mod route;

@@ -204,7 +204,8 @@ impl<'a> StreamInput<'a> {
 
     fn start_copying(&mut self) {
         let history = *self.history();
-        self.stretch.resolve(&history);
+        self.stretch.set_history(&history);
+        self.stretch.resolve();
         self.state = State::Copying(0);
     }
 

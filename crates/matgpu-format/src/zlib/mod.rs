@@ -9,7 +9,7 @@ use matgpu_core::{Error, Result};
 use sirocco::{Format, inflate};
 
 pub use self::input::{Ahead, StreamInput};
-pub use self::stretch::{STRETCH_LEN, Stretch, StretchInflater};
+pub use self::stretch::{STRETCH_LEN, Seam, Stretch, StretchInflater};
 
 /// Deflate cannot expand its input by more than this.
 pub(crate) const LARGEST_RATIO: u64 = 1032;

@@ -40,6 +40,22 @@ pub struct Stretch {
     outputs: [Vec<u8>; 2],
     /// The valid lengths. Past the second, the first is right as it is.
     lens: [usize; 2],
+    truth: Truth,
+}
+
+/// How much of a stretch's first output is true.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Truth {
+    #[default]
+    Nothing,
+    History,
+    All,
+}
+
+/// A place in a stream where a block is known to start, with the bytes before it.
+pub struct Seam {
+    bit: u64,
+    history: Box<[u8; HISTORY]>,
 }
 
 impl Stretch {
@@ -48,30 +64,68 @@ impl Stretch {
         self.end.is_some()
     }
 
-    /// Puts in the bytes that come from `history`.
-    pub(super) fn resolve(&mut self, history: &[u8; HISTORY]) {
-        // The difference between the two results picks a row: 0 for a byte that is right as it is.
-        let mut table = [0; 1 << 16];
-        table[..256].copy_from_slice(&MADE_UP[0][..256]);
-        table[256..][..HISTORY].copy_from_slice(history);
-        let fill_in = |first: &mut [u8], second: &[u8]| {
-            for (byte, &other) in first.iter_mut().zip(second) {
-                *byte = table[usize::from(other.wrapping_sub(*byte)) << 8 | usize::from(*byte)];
-            }
-        };
-        let [first, second] = &mut self.outputs;
-        let (first, first_rest) = first[HISTORY..self.lens[1]].as_chunks_mut::<16>();
-        let (second, second_rest) = second[HISTORY..self.lens[1]].as_chunks();
-        for (first, second) in
-            first.iter_mut().zip(second).filter(|(first, second)| first != second)
-        {
-            fill_in(first, second);
+    /// Takes its true history from `seam`, if it starts there.
+    pub fn join(&mut self, seam: &Seam) {
+        if self.start == Some(seam.bit) && self.is_whole() {
+            self.set_history(&seam.history);
         }
-        fill_in(first_rest, second_rest);
+    }
+
+    pub(super) fn set_history(&mut self, history: &[u8; HISTORY]) {
+        if self.truth == Truth::Nothing {
+            self.outputs[0][..HISTORY].copy_from_slice(history);
+            self.truth = Truth::History;
+        }
+    }
+
+    /// Its end, once it has its history. This is quick, so the next need not wait for [`resolve`](Self::resolve).
+    pub fn seam(&self) -> Option<Seam> {
+        let bit = self.end.filter(|_| self.truth != Truth::Nothing)?;
+        let [first, second] = &self.outputs;
+        let tail = self.lens[0] - HISTORY;
+        let mut history = Box::new(*first[tail..].first_chunk()?);
+        let unsettled = tail.max(HISTORY)..self.lens[1];
+        if self.truth == Truth::History && !unsettled.is_empty() {
+            let own = &mut history[unsettled.start - tail..];
+            fill_in(&first[..HISTORY], own, &second[unsettled]);
+        }
+        Some(Seam { bit, history })
+    }
+
+    /// Whether [`resolve`](Self::resolve) has enough to do for another thread.
+    pub fn is_slow_to_resolve(&self) -> bool {
+        self.truth == Truth::History && self.lens[1] > STRETCH_LEN as usize
+    }
+
+    /// Puts in the bytes that come from its history, if it has that.
+    pub fn resolve(&mut self) {
+        if self.truth == Truth::History {
+            let [first, second] = &mut self.outputs;
+            let (history, output) = first.split_at_mut(HISTORY);
+            fill_in(history, output, &second[HISTORY..self.lens[1]]);
+            self.truth = Truth::All;
+        }
     }
 
     pub(super) fn output(&self) -> &[u8] {
         &self.outputs[0][HISTORY..self.lens[0]]
+    }
+}
+
+/// Corrects the front of `first` wherever `second` differs from it.
+fn fill_in(history: &[u8], first: &mut [u8], second: &[u8]) {
+    // The difference between the two results picks a row: 0 for a byte that is right as it is.
+    let mut table = [0; 1 << 16];
+    table[..256].copy_from_slice(&MADE_UP[0][..256]);
+    table[256..][..HISTORY].copy_from_slice(history);
+    // In a loop of their own, the places are found with vector instructions.
+    let mut places = [0; 64];
+    let blocks = first[..second.len()].chunks_mut(places.len()).zip(second.chunks(places.len()));
+    for (first, second) in blocks.filter(|(first, second)| first != second) {
+        for ((place, &byte), &other) in places.iter_mut().zip(&*first).zip(second) {
+            *place = u16::from_le_bytes([byte, other.wrapping_sub(byte)]);
+        }
+        first.iter_mut().zip(places).for_each(|(byte, place)| *byte = table[usize::from(place)]);
     }
 }
 
@@ -92,7 +146,7 @@ impl StretchInflater {
     ///
     /// It never fails: whatever it leaves undone is inflated in order, which finds any fault.
     pub fn inflate(&mut self, source: &dyn Source, cut: u64, end: u64, stretch: &mut Stretch) {
-        (stretch.start, stretch.end) = (None, None);
+        (stretch.start, stretch.end, stretch.truth) = (None, None, Truth::Nothing);
         self.input
             .resize((STRETCH_LEN + (SEARCH_LEN + TRIAL_LEN) as u64).min(end - cut) as usize, 0);
         let room = &mut stretch.outputs[0];
