@@ -105,6 +105,52 @@ impl Budget {
     }
 }
 
+/// One thread's small takings from a [`Budget`], which it books ahead in growing steps. Threads
+/// would otherwise queue for the budget's counters.
+pub(crate) struct Tab<'a> {
+    budget: &'a Budget,
+    arrays: Booked,
+    bookkeeping: Booked,
+}
+
+#[derive(Default)]
+struct Booked {
+    all: usize,
+    unused: usize,
+}
+
+impl<'a> Tab<'a> {
+    pub(crate) fn new(budget: &'a Budget) -> Self {
+        Self { budget, arrays: Booked::default(), bookkeeping: Booked::default() }
+    }
+
+    /// As [`Budget::spend`]. A stated limit is kept to the byte.
+    pub(crate) fn spend(&mut self, bytes: usize, on_host: bool) -> Result<()> {
+        if self.budget.stated.is_some() || !on_host {
+            return self.budget.spend(bytes, on_host);
+        }
+        self.arrays.take(bytes, |step| self.budget.spend(step, true))
+    }
+
+    /// As [`Budget::keep`].
+    pub(crate) fn keep(&mut self, bytes: usize) -> Result<()> {
+        self.bookkeeping.take(bytes, |step| self.budget.keep(step))
+    }
+}
+
+impl Booked {
+    fn take(&mut self, bytes: usize, book: impl FnOnce(usize) -> Result<()>) -> Result<()> {
+        const LONGEST_STEP: usize = 256 << 10;
+        if bytes > self.unused {
+            let step = bytes.max((self.all / 16).min(LONGEST_STEP));
+            book(step)?;
+            (self.all, self.unused) = (self.all.saturating_add(step), self.unused + step);
+        }
+        self.unused -= bytes;
+        Ok(())
+    }
+}
+
 fn add(counter: &AtomicUsize, bytes: usize) -> usize {
     counter.fetch_add(bytes, Relaxed).saturating_add(bytes)
 }

@@ -113,8 +113,8 @@ impl Lister<'_> {
         let (kind, id) = match &node.kind {
             Kind::Dense { element, id } => (InfoKind::Array(*element), *id),
             Kind::Text { id } => (InfoKind::Text, *id),
-            &Kind::Sparse { element, nonzeros, parts } => {
-                (InfoKind::Sparse { element, nonzeros }, parts.map(|parts| parts.values))
+            &Kind::Sparse { element, nonzeros, ref parts } => {
+                (InfoKind::Sparse { element, nonzeros }, parts.as_ref().map(|parts| parts.values))
             }
             Kind::Container { fields: None, .. } => (InfoKind::Cell, None),
             Kind::Container { fields: Some(fields), .. } => {

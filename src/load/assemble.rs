@@ -1,6 +1,6 @@
 //! Arranges the filled arrays of a walked variable as the value that a request asked for.
 
-use matgpu_core::{Arrangement, Error, Layout, Result, Scalar};
+use matgpu_core::{Arrangement, Dims, Error, Layout, Result, Scalar};
 use matgpu_cuda::{DeviceArray, HostArray, RawArray};
 use matgpu_format::{ArrayId, Container, Kind, Node, Role};
 
@@ -138,7 +138,7 @@ impl Assembler<'_> {
                 true,
             )?)),
             Kind::Sparse { nonzeros, parts, .. } => {
-                let parts = parts.expect("the data of a wanted matrix was asked for");
+                let parts = parts.as_ref().expect("the data of a wanted matrix was asked for");
                 let matrix = Sparse {
                     shape: [shape[0], shape[1]],
                     column_starts: self.filled(parts.column_starts, Some(shape[1] + 1))?,
@@ -148,11 +148,12 @@ impl Assembler<'_> {
                 sparse::validate(&matrix)?;
                 Value::Sparse(Box::new(matrix))
             }
-            Kind::Container { fields, .. } => {
-                let children = self.children(
-                    Container { shape, fields: fields.as_ref() },
-                    children_within(node, subset),
-                )?;
+            Kind::Container { fields, children } => {
+                let container = Container { shape, fields: fields.as_ref() };
+                let children = match subset {
+                    Some(_) => self.children(container, children_within(node, subset).into_iter()),
+                    None => self.children(container, children.iter().map(|(i, node)| (*i, node))),
+                }?;
                 match fields.clone() {
                     Some(fields) => Value::Struct(Struct { fields, children }),
                     None => Value::Cell(Cell(children)),
@@ -162,10 +163,10 @@ impl Assembler<'_> {
         })
     }
 
-    fn children<A: Array>(
+    fn children<'n, A: Array>(
         &mut self,
         container: Container,
-        nodes: Vec<(usize, &Node)>,
+        nodes: impl ExactSizeIterator<Item = (usize, &'n Node)>,
     ) -> Result<Box<Children<A>>> {
         let mut assigned = Vec::with_capacity(nodes.len());
         for (index, node) in nodes {
@@ -178,7 +179,7 @@ impl Assembler<'_> {
         let empty = (assigned.len() < len)
             .then(|| self.value(&Node::empty(), None).map(Box::new))
             .transpose()?;
-        Ok(Box::new(Children { shape: container.shape.into(), len, assigned, empty }))
+        Ok(Box::new(Children { shape: Dims::from_slice(container.shape), len, assigned, empty }))
     }
 
     /// This request's copy of an array, cut to `len` if it is a vector that may be longer.
@@ -225,7 +226,7 @@ pub(super) fn path_to(node: &Node, id: ArrayId) -> String {
     fn search(node: &Node, wanted: ArrayId) -> Option<String> {
         let is_here = match node.kind {
             Kind::Dense { id, .. } | Kind::Text { id } => id == Some(wanted),
-            Kind::Sparse { parts: Some(parts), .. } => {
+            Kind::Sparse { parts: Some(ref parts), .. } => {
                 [parts.column_starts, parts.row_indices, parts.values].contains(&wanted)
             }
             _ => false,

@@ -3,8 +3,7 @@
 use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use matgpu_core::{
-    Arrangement, ElementType, Error, ErrorKind, Layout, Result, Scalar, ShapeText, Span, StoredBox,
-    View,
+    Arrangement, ElementType, Error, ErrorKind, Layout, Result, Scalar, ShapeText, StoredBox, View,
 };
 use matgpu_cuda::{Inflater, RawArray, Space};
 use matgpu_format::{ArrayId, Container, Feed, Filters, Input, Node, Piece, Role, Stored, Visitor};
@@ -16,6 +15,7 @@ use super::route::{Copies, Route};
 use super::stage::Stage;
 use super::{Load, Task};
 use crate::IndexWidth;
+use crate::budget::Tab;
 use crate::select::Selector;
 use crate::subscripts::Subscripts;
 
@@ -67,6 +67,7 @@ pub(super) struct Planner<'a, M> {
     load: &'a Load<'a>,
     task: &'a Task<'a>,
     selector: Selector<'a>,
+    tab: Tab<'a>,
     stage: &'a mut Stage,
     /// For the arrays of the value at hand.
     routes: SmallVec<[Route; 1]>,
@@ -89,6 +90,7 @@ impl<'a, M: Mover> Planner<'a, M> {
             load,
             task,
             selector,
+            tab: Tab::new(&load.budget),
             stage,
             routes: SmallVec::new(),
             fitted: BTreeSet::new(),
@@ -148,7 +150,7 @@ impl<'a, M: Mover> Planner<'a, M> {
             ),
         };
         let space = arena.space();
-        load.budget.keep(BOOKKEEPING_PER_ARRAY)?;
+        self.tab.keep(BOOKKEEPING_PER_ARRAY)?;
         let (array, fitted, target) = match request.buffer.as_deref() {
             // A container's arrays would all be written there, by several threads at once.
             Some(_) if !self.fitted.insert(number) => return Err(not_dense()),
@@ -157,7 +159,7 @@ impl<'a, M: Mover> Planner<'a, M> {
             }
             None => {
                 let layout = Layout::new(element, wanted_shape, arrangement, space.pitch_rules())?;
-                load.budget.spend(layout.size_bytes(), !matches!(space, Space::Device(_)))?;
+                self.tab.spend(layout.size_bytes(), !matches!(space, Space::Device(_)))?;
                 let mut array = arena.allocate(layout)?;
                 array.inflater = M::INFLATER;
                 let target = array.target();
@@ -167,16 +169,11 @@ impl<'a, M: Mover> Planner<'a, M> {
         if let Some(layout) =
             fitted.as_ref().or(array.as_ref().map(RawArray::layout)).filter(|_| !is_discarded)
         {
-            let spans = subset.map_or_else(
-                || shape.iter().map(|&extent| Span::all(extent)).collect(),
-                |subset| subset.spans,
-            );
-            self.routes.push(Route {
-                id,
-                view: View::new(stored.scalar, shape, &spans, layout),
-                target,
-                space,
-            });
+            let view = match &subset {
+                Some(subset) => View::new(stored.scalar, shape, &subset.spans, layout),
+                None => View::whole(stored.scalar, layout),
+            };
+            self.routes.push(Route { id, view, target, space });
         }
         self.outputs.push(Output { id, request: number, array });
         Ok(())
@@ -241,7 +238,7 @@ impl<M: Mover> Visitor for Planner<'_, M> {
         // Each path that wants a node gets a value for it, which is about twice its size, and
         // growing or converting a tree holds it twice.
         let values = self.selector.takers().count().max(1);
-        self.load.budget.keep(bytes * (2 + 4 * values))
+        self.tab.keep(bytes * (2 + 4 * values))
     }
 
     fn borrow(&mut self, bytes: usize) -> Result<()> {

@@ -111,6 +111,15 @@ impl View {
         }
     }
 
+    /// All of an array of this class, which has the shape of `to`.
+    pub fn whole(class: Scalar, to: &Layout) -> Self {
+        let mut view = Self::new(class, to.shape(), &[], to);
+        for (&extent, &stride) in to.shape().iter().zip(to.strides()) {
+            view.spans.push((Span::all(extent), stride));
+        }
+        view
+    }
+
     /// Whether every element is wanted.
     pub fn is_whole(&self) -> bool {
         self.spans.iter().map(|(span, _)| span.count).eq(self.shape.iter().copied())

@@ -20,13 +20,15 @@ pub struct Node {
 /// What a [`Node`] holds. An id is there only if the visitor wanted the data.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(missing_docs)]
+// A walk moves each node several times, which is quicker in whole words.
+#[repr(usize)]
 pub enum Kind {
     /// A numeric or logical array.
     Dense { element: ElementType, id: Option<ArrayId> },
     /// A char array, as UTF-16 units.
     Text { id: Option<ArrayId> },
     /// A sparse matrix. `nonzeros` is unknown until more than the header has been read.
-    Sparse { element: ElementType, nonzeros: Option<usize>, parts: Option<SparseParts> },
+    Sparse { element: ElementType, nonzeros: Option<usize>, parts: Option<Box<SparseParts>> },
     /// A cell array, or with `fields` a struct array or an old-style object.
     ///
     /// `children` are in order of their [`Container`] index. One that is absent was either not
@@ -75,7 +77,8 @@ impl Node {
 
     /// The bytes that it takes as a child, without its own children and field names.
     pub fn footprint(&self) -> usize {
-        size_of::<(usize, Self)>() + size_of_val(&self.shape[..]) + self.class().len()
+        let class_len = if let Kind::Opaque { class } = &self.kind { class.len() } else { 0 };
+        size_of::<(usize, Self)>() + size_of_val(&self.shape[..]) + class_len
     }
 
     /// Child `index` of a container, unless it is `[]` or was not entered.
@@ -96,9 +99,12 @@ impl Node {
 
 /// The field names of a struct, and its class if it is an old-style object. Cheap to clone.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Fields {
-    class: Option<Arc<str>>,
-    names: Arc<[String]>,
+pub struct Fields(Arc<Names>);
+
+#[derive(Debug, PartialEq)]
+struct Names {
+    class: Option<String>,
+    fields: Vec<String>,
 }
 
 impl Fields {
@@ -118,12 +124,12 @@ impl Fields {
                 }
             }
         }
-        Self { class: class.map(Arc::from), names: names.into() }
+        Self(Arc::new(Names { class: class.map(str::to_owned), fields: names }))
     }
 
     /// `struct`, or the class of an old-style object.
     pub fn class(&self) -> &str {
-        self.class.as_deref().unwrap_or("struct")
+        self.0.class.as_deref().unwrap_or("struct")
     }
 
     /// The bytes that `count` names take, if they have `len` bytes in all.
@@ -134,7 +140,7 @@ impl Fields {
 
     /// The names in stored order, all different.
     pub fn names(&self) -> &[String] {
-        &self.names
+        &self.0.fields
     }
 }
 

@@ -108,6 +108,9 @@ impl<'py> Converter<'py> {
     }
 
     fn text(self, text: &Text) -> Object<'py> {
+        if let ([1, _], Ok(units)) = (text.units().shape(), text.units().as_slice()) {
+            return Ok(PyString::new(self.py, &String::from_utf16_lossy(units)).into_any());
+        }
         match &text.rows()[..] {
             [] => Ok(PyString::new(self.py, "").into_any()),
             [row] => Ok(PyString::new(self.py, row).into_any()),

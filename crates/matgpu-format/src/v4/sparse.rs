@@ -57,7 +57,7 @@ pub(super) fn describe(
         let numbers = nonzeros.iter().flat_map(|(_, value)| &value[..width - 2]);
         let bytes = numbers.flat_map(|number| number.to_le_bytes());
         deliver(visitor, values, element, 0, count, Stored::Inline(bytes.collect()))?;
-        parts = Some(SparseParts { column_starts, row_indices, values });
+        parts = Some(Box::new(SparseParts { column_starts, row_indices, values }));
     }
     let kind = Kind::Sparse { element, nonzeros: Some(count), parts };
     Ok(Node { shape: Dims::from_slice(&[rows, columns]), kind })

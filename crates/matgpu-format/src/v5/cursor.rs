@@ -3,7 +3,7 @@
 use matgpu_core::{ByteOrder, Dims, ElementType, Error, Result, Scalar};
 
 use super::syntax::{
-    self, Class, EMPTY_LEN, EMPTY_START_LEN, Flags, MI_INT32, MI_MATRIX, MI_UINT32, TAG_LEN, Tag,
+    self, Class, EMPTY_LEN, Flags, MI_INT32, MI_MATRIX, MI_UINT32, TAG_LEN, Tag, USUAL_HEADER_LEN,
 };
 use crate::zlib::StreamInput;
 use crate::{Fields, Input, Kind, Node};
@@ -69,10 +69,20 @@ impl Cursor {
                 tag.data_type
             )));
         }
-        let (order, end) = (self.order, tag.end().min(self.end));
-        let is_empty = end - tag.offset == EMPTY_LEN
-            && syntax::starts_empty_double(input.bytes(tag.offset, EMPTY_START_LEN)?, order);
-        Ok(Self { order, position: if is_empty { end } else { tag.offset }, end })
+        const DOUBLE: u32 = 6;
+        let mut inner = Self { position: tag.offset, end: tag.end().min(self.end), ..*self };
+        if inner.remaining() == EMPTY_LEN && inner.peek_usual(input)? == Some((DOUBLE, [0, 0])) {
+            inner.position = inner.end;
+        }
+        Ok(inner)
+    }
+
+    #[inline]
+    fn peek_usual(&self, input: &mut dyn Input) -> Result<Option<(u32, [usize; 2])>> {
+        if self.remaining() < USUAL_HEADER_LEN as u64 {
+            return Ok(None);
+        }
+        Ok(syntax::usual_header(input.bytes(self.position, USUAL_HEADER_LEN)?, self.order))
     }
 
     /// The payload of the next element, which is part of a header and so is short.
@@ -101,17 +111,25 @@ impl Cursor {
     }
 
     fn name(&mut self, input: &mut dyn Input) -> Result<String> {
-        let tag = self.peek(input)?;
-        if tag.len == 0 {
-            self.position = tag.next;
-            return Ok(String::new());
-        }
         Ok(syntax::name(self.short(input, "a name")?.1))
     }
 
+    #[inline]
     pub(super) fn header(&mut self, input: &mut dyn Input) -> Result<Header> {
+        if let Some((word, shape)) = self.peek_usual(input)?
+            && let flags = Flags::new(word)?
+            && !(flags.logical || matches!(flags.class, Class::Object | Class::Opaque))
+        {
+            self.position += USUAL_HEADER_LEN as u64;
+            let shape = Dims::from_buf_and_len([shape[0], shape[1], 0, 0], 2);
+            return Ok(Header { flags, shape, name: String::new(), class_name: None });
+        }
+        self.any_header(input)
+    }
+
+    fn any_header(&mut self, input: &mut dyn Input) -> Result<Header> {
         let order = self.order;
-        let mut flags = Flags::parse(self.words(input, "the array flags")?, order)?;
+        let mut flags = Flags::new(syntax::word(self.words(input, "the array flags")?, order)?)?;
         let shape = match flags.class {
             Class::Opaque => Dims::new(),
             _ => syntax::dimensions(self.words(input, "the dimensions")?, order)?,

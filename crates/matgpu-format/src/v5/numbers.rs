@@ -1,6 +1,6 @@
 //! The data of numeric, logical and sparse arrays.
 
-use matgpu_core::{ByteOrder, Encoding, Error, Result, Scalar, ShapeText, element_count};
+use matgpu_core::{ByteOrder, Dims, Encoding, Error, Result, Scalar, ShapeText, element_count};
 
 use super::cursor::{Cursor, Header};
 use super::syntax::Tag;
@@ -26,7 +26,7 @@ pub(super) fn dense(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -
         }
         deliver(feed, id, shape, encoding(scalar, cursor.order, imaginary), tag)?;
     }
-    Ok(Node { shape: header.shape.clone(), kind: Kind::Dense { element, id } })
+    Ok(Node { shape: Dims::from_slice(shape), kind: Kind::Dense { element, id } })
 }
 
 fn is_empty_double(header: &Header) -> bool {
@@ -89,11 +89,11 @@ pub(super) fn sparse(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) 
         deliver(feed, values, &[nonzeros, 1], encoding(scalar, order, imaginary), tag)?;
     }
     let parts = (|| {
-        Some(SparseParts {
+        Some(Box::new(SparseParts {
             column_starts: column_starts?,
             row_indices: row_indices?,
             values: values?,
-        })
+        }))
     })();
     Ok(Node {
         shape: header.shape.clone(),
@@ -124,7 +124,7 @@ fn encoding(scalar: Scalar, order: ByteOrder, imaginary: bool) -> Encoding {
     }
 }
 
-pub(super) fn deliver(
+fn deliver(
     feed: &mut dyn Feed,
     id: Option<ArrayId>,
     shape: &[usize],

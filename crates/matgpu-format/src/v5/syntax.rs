@@ -9,10 +9,13 @@ use nom::{Parser, branch::alt};
 
 pub(crate) const FILE_HEADER_LEN: usize = 128;
 pub(super) const TAG_LEN: u64 = 8;
-/// The payload of `[]` when it is written in full, and the part of that which tells it.
+/// The payload of `[]` when it is written in full.
 pub(super) const EMPTY_LEN: u64 = 48;
-pub(super) const EMPTY_START_LEN: usize = 32;
 
+/// The flags, two dimensions and an empty name.
+pub(super) const USUAL_HEADER_LEN: usize = 40;
+
+const MI_INT8: u32 = 1;
 pub(super) const MI_INT32: u32 = 5;
 pub(super) const MI_UINT32: u32 = 6;
 pub(super) const MI_MATRIX: u32 = 14;
@@ -121,7 +124,7 @@ impl Tag {
     /// The type of the numbers in the payload.
     pub(super) fn scalar(&self) -> Result<Scalar> {
         Ok(match self.data_type {
-            1 => Scalar::I8,
+            MI_INT8 => Scalar::I8,
             2 => Scalar::U8,
             3 => Scalar::I16,
             4 => Scalar::U16,
@@ -162,9 +165,8 @@ pub(super) struct Flags {
 
 impl Flags {
     #[inline]
-    pub(super) fn parse(bytes: &[u8], order: ByteOrder) -> Result<Self> {
+    pub(super) fn new(word: u32) -> Result<Self> {
         use Scalar::{F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
-        let word = word(bytes, order)?;
         let class = match word as u8 {
             1 => Class::Cell,
             2 => Class::Struct,
@@ -186,13 +188,28 @@ pub(super) fn word(bytes: &[u8], order: ByteOrder) -> Result<u32> {
     parse("a 32-bit number", bytes, number(order))
 }
 
-/// Whether these are the flags and dimensions of `[]`, of which a file can hold tens of millions.
+/// The flags' word and the shape, if this is the header of a nameless matrix, as nearly every
+/// cell's and field's is. A file can hold tens of millions, so it is matched in one step.
 #[inline]
-pub(super) fn starts_empty_double(bytes: &[u8], order: ByteOrder) -> bool {
-    const DOUBLE: u32 = 6;
-    let mut words = [0; EMPTY_START_LEN / 4];
-    parse("", bytes, fill(number(order), &mut words)).is_ok()
-        && matches!(words, [MI_UINT32, 8, DOUBLE, _, MI_INT32, 8, 0, 0])
+pub(super) fn usual_header(bytes: &[u8], order: ByteOrder) -> Option<(u32, [usize; 2])> {
+    const LARGEST: u32 = i32::MAX as u32;
+    let mut words = [0; USUAL_HEADER_LEN / 4];
+    parse("", bytes, fill(number(order), &mut words)).ok()?;
+    match words {
+        [
+            MI_UINT32,
+            8,
+            flags,
+            _,
+            MI_INT32,
+            8,
+            rows @ ..=LARGEST,
+            columns @ ..=LARGEST,
+            MI_INT8,
+            0,
+        ] => Some((flags, [rows as usize, columns as usize])),
+        _ => None,
+    }
 }
 
 /// The extents of an array, at least two.

@@ -3,17 +3,19 @@
 use matgpu_core::{ByteOrder, Dims, Encoding, Error, Result, Scalar, ShapeText, element_count};
 
 use super::cursor::{Cursor, Header, read_in_steps};
-use super::numbers::deliver;
 use super::syntax::{MI_UTF8, MI_UTF16, MI_UTF32, TAG_LEN, Tag};
 use crate::rows::{SPACE, rebuild_rows};
 use crate::{Feed, Input, Kind, Node, Piece, Role, Stored};
 
 /// The memory that transcoding takes at its peak, for each stored byte.
 const TRANSCODING_OVERHEAD: usize = 12;
+/// Up to this is taken with its header. Text stays on the host, so on the way to a device it would
+/// cut the reads of the arrays around it.
+const SHORT_TEXT: u64 = 4 << 10;
 
 pub(super) fn describe(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -> Result<Node> {
     let tag = data(feed.input(), cursor)?;
-    let mut shape = header.shape.clone();
+    let mut shape = Dims::from_slice(&header.shape);
     if tag.is_none() && !shape.contains(&0) {
         return Err(Error::corrupt("the array ends before its text"));
     }
@@ -21,12 +23,17 @@ pub(super) fn describe(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header
         return Ok(Node { shape, kind: Kind::Text { id: None } });
     }
     let count = element_count(&shape).ok_or_else(|| mismatch(&shape, 0))?;
+    let mut encoding = Encoding::packed(Scalar::U16.into(), ByteOrder::NATIVE);
     let stored = match tag {
-        Some(tag) if tag.len > 0 && count > 0 => match fixed_width(tag, count)? {
+        Some(tag) if tag.len > 0 && count > 0 => match fixed_width(feed.input(), tag, count)? {
             Some(scalar) if tag.len / scalar.size() as u64 == count as u64 => {
-                let id = Some(feed.visitor().array(Role::Text, Scalar::U16.into(), &shape)?);
-                deliver(feed, id, &shape, Encoding::packed(scalar.into(), cursor.order), tag)?;
-                return Ok(Node { shape, kind: Kind::Text { id } });
+                encoding = Encoding::packed(scalar.into(), cursor.order);
+                match tag.len {
+                    ..=SHORT_TEXT => {
+                        Stored::Inline(feed.input().bytes(tag.offset, tag.len as usize)?.to_vec())
+                    }
+                    _ => Stored::Plain { offset: tag.offset },
+                }
             }
             Some(_) => return Err(mismatch(&shape, tag.len)),
             None => {
@@ -37,10 +44,7 @@ pub(super) fn describe(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header
         _ => Stored::Repeated(SPACE.to_ne_bytes().to_vec()),
     };
     let id = feed.visitor().array(Role::Text, Scalar::U16.into(), &shape)?;
-    feed.visitor().piece(
-        id,
-        Piece::whole(&shape, Encoding::packed(Scalar::U16.into(), ByteOrder::NATIVE), stored),
-    )?;
+    feed.visitor().piece(id, Piece::whole(&shape, encoding, stored))?;
     Ok(Node { shape, kind: Kind::Text { id: Some(id) } })
 }
 
@@ -58,8 +62,15 @@ fn mismatch(shape: &[usize], len: u64) -> Error {
 }
 
 /// The type of each stored unit, unless the text needs transcoding.
-fn fixed_width(tag: Tag, count: usize) -> Result<Option<Scalar>> {
+fn fixed_width(input: &mut dyn Input, tag: Tag, count: usize) -> Result<Option<Scalar>> {
     let scalar = match tag.data_type {
+        MI_UTF8
+            if tag.len == count as u64
+                && tag.len <= SHORT_TEXT
+                && input.bytes(tag.offset, count)?.is_ascii() =>
+        {
+            Scalar::U8
+        }
         MI_UTF8 | MI_UTF32 => return Ok(None),
         MI_UTF16 => Scalar::U16,
         _ => tag.scalar()?,

@@ -1,7 +1,7 @@
 //! Walks one variable's tree. It suspends only inside `Input::bytes` and skips all data, so the
 //! same walk serves a file, a stream being inflated on the host and a window on the GPU.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, mem};
 
 use matgpu_core::{Error, ErrorKind, Result};
 
@@ -13,11 +13,16 @@ use crate::{Container, Feed, Fields, Kind, Limits, Node};
 
 const MOST_FIELDS: u64 = 1 << 20;
 
+/// An object's class, the width of a field's name, and the names.
+type Table = (Option<String>, usize, Vec<u8>);
+
 pub(super) struct Walk<'a> {
     feed: &'a mut dyn Feed,
     allowance: Allowance,
     /// Cells of structs repeat one table of names thousands of times.
-    known_fields: HashMap<(Option<String>, usize, Vec<u8>), Fields>,
+    known_fields: HashMap<Table, Fields>,
+    /// Kept for its memory.
+    last_table: Table,
     /// The visitor finished before the variable did.
     pub stopped_early: bool,
 }
@@ -28,6 +33,7 @@ impl<'a> Walk<'a> {
             feed,
             allowance: Allowance::new(limits),
             known_fields: HashMap::new(),
+            last_table: Table::default(),
             stopped_early: false,
         }
     }
@@ -62,18 +68,16 @@ impl<'a> Walk<'a> {
             }
         };
         let container = Container { shape: &header.shape, fields: fields.as_ref() };
-        let mut children = Vec::new();
-        for index in 0..self.open(cursor, container.child_count(), depth)? {
+        let count = self.open(cursor, container.child_count(), depth)?;
+        // Most of a long list may be `[]`, or not wanted.
+        let mut children = Vec::with_capacity(count.min(64));
+        for index in 0..count {
             if self.feed.visitor().is_finished() {
                 self.stopped_early = true;
                 break;
             }
-            let child = self.child(cursor, container, index, depth + 1);
-            if let Some(node) = child.map_err(|error| error.within(&container.step(index)))? {
-                self.allowance.keep(1)?;
-                self.feed.visitor().keep(node.footprint())?;
-                children.push((index, node));
-            }
+            self.child(cursor, container, index, depth + 1, &mut children)
+                .map_err(|error| error.within(&container.step(index)))?;
         }
         children.shrink_to_fit();
         Ok(Node { shape: header.shape, kind: Kind::Container { fields, children } })
@@ -85,20 +89,24 @@ impl<'a> Walk<'a> {
         parent: Container,
         index: usize,
         depth: usize,
-    ) -> Result<Option<Node>> {
+        children: &mut Vec<(usize, Node)>,
+    ) -> Result<()> {
         let mut inner = cursor.matrix(self.feed.input())?;
-        let mut node = None;
         if inner.remaining() > 0 {
             if self.feed.visitor().enter(parent, index) {
-                node =
-                    Some(self.describe(&mut inner, depth)?).filter(|node| !node.is_empty_double());
+                let node = self.describe(&mut inner, depth)?;
                 self.feed.visitor().leave();
+                if !node.is_empty_double() {
+                    self.allowance.keep(1)?;
+                    self.feed.visitor().keep(node.footprint())?;
+                    children.push((index, node));
+                }
             } else {
                 self.skip(&mut inner, depth)?;
             }
         }
         cursor.position = inner.position;
-        Ok(node)
+        Ok(())
     }
 
     /// Finds the true end of an array that nobody wants.
@@ -146,16 +154,17 @@ impl<'a> Walk<'a> {
             );
             return Err(Error::new(ErrorKind::Limit, message));
         }
-        let mut bytes = Vec::new();
-        read_in_steps(self.feed.input(), table, width, |step| bytes.extend_from_slice(step))?;
-        let key = (class, width, bytes);
-        if let Some(fields) = self.known_fields.get(&key) {
+        let key = &mut self.last_table;
+        (key.0, key.1) = (class, width);
+        key.2.clear();
+        read_in_steps(self.feed.input(), table, width, |step| key.2.extend_from_slice(step))?;
+        if let Some(fields) = self.known_fields.get(key) {
             return Ok(fields.clone());
         }
         self.allowance.keep(table.len as usize / width.min(64))?;
         self.feed.visitor().keep(Fields::footprint(count as usize, table.len as usize))?;
         let fields = Fields::new(key.0.as_deref(), key.2.chunks(width).map(syntax::name).collect());
-        self.known_fields.insert(key, fields.clone());
+        self.known_fields.insert(mem::take(key), fields.clone());
         Ok(fields)
     }
 }

@@ -156,7 +156,7 @@ impl Arrays<'_> {
         if self.visitor.wants_data() {
             let (role, index) =
                 (Role::SparseIndices { largest: rows.max(index_count) }, Scalar::I64.into());
-            parts = Some(SparseParts {
+            parts = Some(Box::new(SparseParts {
                 column_starts: self.vector(role, index, Some(&starts), starts_encoding)?,
                 row_indices: self.vector(role, index, indices.as_ref(), indices_encoding)?,
                 values: self.vector(
@@ -165,7 +165,7 @@ impl Arrays<'_> {
                     values.as_ref(),
                     values_encoding,
                 )?,
-            });
+            }));
         }
         let kind = Kind::Sparse { element, nonzeros: Some(nonzeros), parts };
         Ok(Node { shape: Dims::from_slice(&[rows, columns]), kind })

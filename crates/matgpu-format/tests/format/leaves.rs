@@ -38,7 +38,7 @@ fn collect(path: String, node: &Node, arrays: &[Array], leaves: &mut Map<String,
         }
         Kind::Text { id } => json!({"kind": "text", "rows": rows(bytes(*id), shape)}),
         Kind::Sparse { element, nonzeros, parts } => {
-            let (count, parts) = (nonzeros.unwrap(), parts.unwrap());
+            let (count, parts) = (nonzeros.unwrap(), parts.as_ref().unwrap());
             let all = [
                 &arrays[parts.column_starts].bytes,
                 &arrays[parts.row_indices].bytes[..count * 8],
