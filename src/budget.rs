@@ -120,31 +120,47 @@ struct Booked {
 }
 
 impl<'a> Tab<'a> {
+    const LONGEST_STEP: usize = 256 << 10;
+
     pub(crate) fn new(budget: &'a Budget) -> Self {
         Self { budget, arrays: Booked::default(), bookkeeping: Booked::default() }
     }
 
     /// As [`Budget::spend`]. A stated limit is kept to the byte.
     pub(crate) fn spend(&mut self, bytes: usize, on_host: bool) -> Result<()> {
-        if self.budget.stated.is_some() || !on_host {
-            return self.budget.spend(bytes, on_host);
-        }
-        self.arrays.take(bytes, |step| self.budget.spend(step, true))
+        let longest_step = match self.budget.stated {
+            Some(_) => 0,
+            None if on_host => Self::LONGEST_STEP,
+            None => return Ok(()),
+        };
+        self.arrays.take(bytes, longest_step, |step| self.budget.spend(step, on_host))
     }
 
     /// As [`Budget::keep`].
     pub(crate) fn keep(&mut self, bytes: usize) -> Result<()> {
-        self.bookkeeping.take(bytes, |step| self.budget.keep(step))
+        self.bookkeeping.take(bytes, Self::LONGEST_STEP, |step| self.budget.keep(step))
+    }
+
+    /// Gives back all that it took, for work that is thrown away.
+    pub(crate) fn refund(&self) {
+        self.budget.arrays.fetch_sub(self.arrays.all, Relaxed);
+        self.budget.bookkeeping.fetch_sub(self.bookkeeping.all, Relaxed);
     }
 }
 
 impl Booked {
-    fn take(&mut self, bytes: usize, book: impl FnOnce(usize) -> Result<()>) -> Result<()> {
-        const LONGEST_STEP: usize = 256 << 10;
+    fn take(
+        &mut self,
+        bytes: usize,
+        longest_step: usize,
+        book: impl FnOnce(usize) -> Result<()>,
+    ) -> Result<()> {
         if bytes > self.unused {
-            let step = bytes.max((self.all / 16).min(LONGEST_STEP));
+            let step = bytes.max((self.all / 16).min(longest_step));
+            // A budget counts what it refuses, too.
+            self.all = self.all.wrapping_add(step);
             book(step)?;
-            (self.all, self.unused) = (self.all.saturating_add(step), self.unused + step);
+            self.unused += step;
         }
         self.unused -= bytes;
         Ok(())

@@ -70,6 +70,10 @@ impl Source for DiskFile {
         };
         NEARBY.try_with(through_nearby).unwrap_or_else(|_| self.direct.read_at(offset, buffer))
     }
+
+    fn is_cached(&self) -> bool {
+        true
+    }
 }
 
 impl Source for Direct {

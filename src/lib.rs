@@ -48,7 +48,9 @@ pub use matgpu_core::{
     PitchRules, Result, Scalar, bf16, f16,
 };
 #[doc(hidden)]
-pub use matgpu_core::{ByteSize, Printable, ShapeText};
+pub use matgpu_core::{
+    ByteSize, Printable, ShapeText, threads::dismiss_idle as dismiss_idle_threads,
+};
 pub use matgpu_cuda::{
     AddressMode, CudaArray, DeviceArray, Dimensions, Event, Gpu, HostArray, Inflater, Memory, Pin,
     PitchedArray, Properties, Sampling, Space, Stream, Surface, TexelFormat, Texture, Upload,

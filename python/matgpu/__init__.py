@@ -7,6 +7,9 @@
 Names are MATLAB's paths, such as "trials(2).x". Arrays are indexed as in NumPy.
 """
 
+import os as _os
+
+from . import _native
 from ._errors import CudaError, MatError, MatWarning
 from ._file import MatFile, Variable
 from ._file import open as open  # Not in `__all__`, so that `import *` keeps the built-in one.
@@ -15,6 +18,9 @@ from ._loader import Batch, Loader
 from ._native import VERSION as _VERSION
 from ._native import DeviceArray, HostMemory, Texture, device_count, release_cached_memory
 from ._values import Opaque, Sparse
+
+# Python warns of a fork beside any other thread.
+_os.register_at_fork(before=_native.dismiss_idle_threads)
 
 __version__ = _VERSION
 __all__ = [

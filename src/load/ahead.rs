@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread::{self, Scope};
 use std::time::Instant;
 
+use matgpu_core::threads::{Crew, with_crew};
 use matgpu_format::zlib::{Ahead, STRETCH_LEN, Seam, Stretch, StretchInflater};
 use matgpu_format::{Source, Stream};
 
@@ -19,8 +19,8 @@ pub(super) fn with_stretches<T>(
     walk: impl FnOnce(&mut Ahead) -> T,
 ) -> T {
     let end = stream.offset + stream.len;
-    thread::scope(|scope| {
-        let helpers = (0..threads).map(|_| Helper::start(scope, source, end)).collect();
+    with_crew(|crew| {
+        let helpers = (0..threads).map(|_| Helper::start(crew, source, end)).collect();
         let mut rota = Rota::new(helpers, stream.offset + STRETCH_LEN, end);
         walk(&mut move |used| rota.next(used))
     })
@@ -39,21 +39,23 @@ struct Order {
 struct Helper(Sender<Order>);
 
 impl Helper {
-    fn start<'a>(scope: &'a Scope<'a, '_>, source: &'a dyn Source, end: u64) -> Self {
+    fn start<'a>(crew: &Crew<'a>, source: &'a dyn Source, end: u64) -> Self {
         let (orders, to_do) = mpsc::channel();
         let work = move || {
             let mut inflater = StretchInflater::default();
-            to_do.iter().try_for_each(|Order { cut, stretch: (mut stretch, seconds), reply }| {
-                let began = Instant::now();
-                match cut {
-                    Some(cut) => inflater.inflate(source, cut, end, &mut stretch),
-                    None => stretch.resolve(),
-                }
-                reply.send((stretch, seconds + began.elapsed().as_secs_f64())).ok()
-            })
+            let _ = to_do.iter().try_for_each(
+                |Order { cut, stretch: (mut stretch, seconds), reply }| {
+                    let began = Instant::now();
+                    match cut {
+                        Some(cut) => inflater.inflate(source, cut, end, &mut stretch),
+                        None => stretch.resolve(),
+                    }
+                    reply.send((stretch, seconds + began.elapsed().as_secs_f64())).ok()
+                },
+            );
         };
         // Without this thread its channel is closed, and the walker goes on alone.
-        let _ = thread::Builder::new().spawn_scoped(scope, work);
+        let _ = crew.spawn(work);
         Self(orders)
     }
 

@@ -18,7 +18,7 @@ const GPU_SECONDS_PER_STREAM: f64 = 1e-6;
 /// In a stream of long runs one block holds megabytes, and the lanes that decode it stay out of step.
 const GPU_BLOCK_OF_RUNS: (f64, usize) = (1e9, 6 << 20);
 /// A thread is worth starting for this much work.
-const SECONDS_PER_THREAD: f64 = 150e-6;
+const SECONDS_PER_THREAD: f64 = 50e-6;
 const SECONDS_PER_WALK: f64 = 5e-6;
 /// More would outrun the walker.
 const MOST_HELPERS: usize = 24;

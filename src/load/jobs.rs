@@ -8,9 +8,9 @@ use matgpu_cuda::{Inflater, Lane, Space};
 
 use super::choose::{self, Workload};
 use super::chunks::{Chunk, Decoder};
-use super::plan::{Planner, Walked, set_inflater};
-use super::reads::{Read, Reads};
-use super::stage::{CAPACITY, Stage, WIDEST_GAP};
+use super::plan::{Walked, set_inflater};
+use super::reads::Read;
+use super::stage::{CAPACITY, Stage, WIDEST_GAP, least_share};
 use super::{Load, Task, assemble, on_gpu};
 
 #[derive(Clone, Copy)]
@@ -27,17 +27,6 @@ impl Job<'_> {
             Self::Chunk(chunk) => (chunk.len, chunk.grid.decoded_len),
         }
     }
-}
-
-/// Walks a variable, leaving its reads and chunks for [`run_all`].
-pub(super) fn walk(load: &Load, task: &Task, stage: &mut Stage) -> Result<Walked> {
-    let mut planner = Planner::new(load, task, stage, Reads::default());
-    let node = task.file.catalog().walk(task.entry, &mut planner)?;
-    Ok(Walked {
-        reads: planner.mover.0,
-        chunks: planner.chunks,
-        ..Walked::new(node, planner.outputs)
-    })
 }
 
 pub(super) fn run_all(load: &Load, tasks: &[Task], walked: &mut [Walked]) -> Result<()> {
@@ -84,8 +73,10 @@ pub(super) fn run_all(load: &Load, tasks: &[Task], walked: &mut [Walked]) -> Res
     let staged: usize = jobs.iter().map(|(_, job)| job.sizes().1 + WIDEST_GAP).sum();
     let most_readers =
         if matches!(load.arena.space(), Space::Device(_)) { Lane::MOST } else { usize::MAX };
-    let threads =
-        (1 + staged / (CAPACITY / 2)).min(most_readers).max(inflating_threads).min(load.threads);
+    let threads = (1 + staged / least_share(load.arena.space()))
+        .min(most_readers)
+        .max(inflating_threads)
+        .min(load.threads);
     let groups = groups(&jobs, (staged / threads / 2).min(CAPACITY));
     let work = |queue: &threads::Queue| {
         let (mut stage, mut decoder) = (Stage::default(), None::<Decoder>);

@@ -2,8 +2,9 @@
 //!
 //! Each variable that is asked for is a [`Task`]. Walking it allocates its arrays and plans the
 //! copies that fill them (`plan`). A compressed v7 variable is filled during that walk, as its
-//! stream is inflated on the CPU (`cpu_stream`) or the GPU (`on_gpu`). Any other leaves `reads` and
-//! `chunks`, which threads then share (`jobs`). At the end the arrays are arranged as values (`assemble`).
+//! stream is inflated on the CPU (`cpu_stream`) or the GPU (`on_gpu`). The walk of any other (`shares`)
+//! leaves `reads` and `chunks` for all threads (`jobs`). At the end the arrays are arranged as values
+//! (`assemble`).
 
 mod ahead;
 mod assemble;
@@ -18,6 +19,7 @@ mod pace;
 mod plan;
 mod reads;
 mod route;
+mod shares;
 mod sparse;
 mod stage;
 
@@ -249,7 +251,7 @@ impl<'a> Load<'a> {
                         let helpers = left.helpers(stream.sizes(), self.threads);
                         cpu_stream::walk(self, task, stream, helpers, &mut stage)
                     }
-                    None => jobs::walk(self, task, &mut stage),
+                    None => shares::walk(self, task, self.threads / threads, &mut stage),
                 };
                 Ok((index, walked.map_err(|error| task.locate(error))?))
             };

@@ -20,6 +20,8 @@ impl Pace {
     /// These bound what one slow stretch can do to the rota.
     const MOST_SPARE: f64 = 3.0;
     const MOST_SAVED: f64 = 3.0;
+    /// A stretch saves nothing if using it takes this long, as a busy helper slows the walker too.
+    const BREAK_EVEN: f64 = 0.75;
     /// The cuts that the walker takes for each that it lost. Then it tries again, as the data may change.
     const BACK_OFF: f64 = 30.0;
 
@@ -41,7 +43,7 @@ impl Pace {
     /// The walker's cuts before a helper's next, from the seconds that its last took to fill and to use.
     pub(super) fn after_stretch(&mut self, filling: f64, using: f64) -> usize {
         let (filling, using) = (filling / self.own_seconds, using / self.own_seconds);
-        let saved = self.saved + (1.0 - using).max(-1.0);
+        let saved = self.saved + (Self::BREAK_EVEN - using).max(-1.0);
         self.saved = saved.clamp(0.0, Self::MOST_SAVED);
         self.take_spare(filling, using) + (-saved.min(0.0) * Self::BACK_OFF) as usize
     }

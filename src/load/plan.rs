@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, ops::Range, sync::Arc};
 use matgpu_core::{
     Arrangement, ElementType, Error, ErrorKind, Layout, Result, Scalar, ShapeText, StoredBox, View,
 };
-use matgpu_cuda::{Inflater, RawArray, Space};
+use matgpu_cuda::{Arena, Inflater, RawArray, Space};
 use matgpu_format::{ArrayId, Container, Feed, Filters, Input, Node, Piece, Role, Stored, Visitor};
 use smallvec::SmallVec;
 
@@ -63,12 +63,12 @@ pub(super) fn set_inflater(outputs: &mut [Output], id: ArrayId, inflater: Inflat
 }
 
 /// Copies may still be queued on its outputs, so after a failure they must outlive the stage's next flush.
-pub(super) struct Planner<'a, M> {
+pub(super) struct Planner<'a, 's, M> {
     load: &'a Load<'a>,
     task: &'a Task<'a>,
     selector: Selector<'a>,
-    tab: Tab<'a>,
-    stage: &'a mut Stage,
+    pub tab: Tab<'a>,
+    stage: &'s mut Stage,
     /// For the arrays of the value at hand.
     routes: SmallVec<[Route; 1]>,
     /// The requests whose buffers have an array.
@@ -76,13 +76,15 @@ pub(super) struct Planner<'a, M> {
     pub outputs: Vec<Output>,
     pub chunks: Vec<Chunk>,
     pub mover: M,
+    /// Takes the place of the load's, for which threads that allocate all the time would queue.
+    pub pageable: Option<Arena>,
 }
 
-impl<'a, M: Mover> Planner<'a, M> {
+impl<'a, 's, M: Mover> Planner<'a, 's, M> {
     pub(super) fn new(
         load: &'a Load<'a>,
         task: &'a Task<'a>,
-        stage: &'a mut Stage,
+        stage: &'s mut Stage,
         mover: M,
     ) -> Self {
         let selector = Selector::new(task.requests.iter().map(|(_, request)| &request.steps[..]));
@@ -97,6 +99,7 @@ impl<'a, M: Mover> Planner<'a, M> {
             outputs: Vec::with_capacity(task.requests.len()),
             chunks: Vec::new(),
             mover,
+            pageable: None,
         }
     }
 
@@ -148,6 +151,10 @@ impl<'a, M: Mover> Planner<'a, M> {
                 Arrangement::default(),
                 &load.arena,
             ),
+        };
+        let arena = match &self.pageable {
+            Some(own) if arena.space() == Space::Pageable => own,
+            _ => arena,
         };
         let space = arena.space();
         self.tab.keep(BOOKKEEPING_PER_ARRAY)?;
@@ -220,7 +227,7 @@ fn not_dense() -> Error {
     Error::invalid("only a numeric or logical array can be loaded into a buffer")
 }
 
-impl<M: Mover> Visitor for Planner<'_, M> {
+impl<M: Mover> Visitor for Planner<'_, '_, M> {
     fn enter(&mut self, parent: Container<'_>, index: usize) -> bool {
         self.selector.enter(parent, index, usize::MAX)
     }
@@ -303,7 +310,7 @@ impl<M: Mover> Visitor for Planner<'_, M> {
     }
 }
 
-impl<M: Mover + Input> Feed for Planner<'_, M> {
+impl<M: Mover + Input> Feed for Planner<'_, '_, M> {
     fn input(&mut self) -> &mut dyn Input {
         &mut self.mover
     }

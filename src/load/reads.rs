@@ -1,14 +1,16 @@
 //! Data that lies in the file as it is: what a walk notes of it, and reading it.
 
-use std::ops::Range;
+use std::{mem, ops::Range};
 
 use matgpu_core::Result;
 use matgpu_cuda::Inflater;
-use matgpu_format::{ArrayId, Source};
+use matgpu_format::{ArrayId, Input, Source, SourceInput, Version};
 
+use super::Load;
 use super::plan::Mover;
 use super::route::{Copies, Routed};
-use super::stage::{CAPACITY, Stage, WIDEST_GAP};
+use super::stage::{CAPACITY, Stage, WIDEST_GAP, least_share};
+use crate::MatFile;
 
 const SHORT_COPY: usize = 8 << 10;
 const LONGEST_RANGE: usize = 256 << 10;
@@ -48,17 +50,40 @@ impl Read {
 }
 
 /// Notes the reads of a walk, for threads to share afterwards.
-#[derive(Default)]
-pub(super) struct Reads(pub Vec<Read>);
+pub(super) struct Reads<'a> {
+    noted: Vec<Read>,
+    input: SourceInput<'a>,
+    /// In a Level 5 file, short data lies between the headers that the walk reads.
+    has_short_data: bool,
+    load: &'a Load<'a>,
+    /// Bytes of short data that the progress does not yet show.
+    unreported: usize,
+}
 
-impl Reads {
+impl<'a> Reads<'a> {
+    pub(super) fn new(file: &'a MatFile, load: &'a Load<'a>) -> Self {
+        let input = SourceInput::new(file.catalog().source());
+        let has_short_data = file.version() == Version::V5;
+        Self { noted: Vec::new(), input, has_short_data, load, unreported: 0 }
+    }
+
+    pub(super) fn finish(mut self) -> Result<Vec<Read>> {
+        self.report().map(|()| self.noted)
+    }
+
+    fn report(&mut self) -> Result<()> {
+        let bytes = mem::take(&mut self.unreported);
+        self.load.monitor.expect(bytes as u64);
+        self.load.monitor.advance(bytes)
+    }
+
     /// Small arrays that lie close together share one read.
     fn add(&mut self, id: ArrayId, mut routed: Routed) {
         let (start, end) = (routed.copy.from, routed.copy.from + routed.copy.source_span());
         if end - start > SHORT_COPY {
-            return self.0.push(Read { id, range: None, copies: [routed].into() });
+            return self.noted.push(Read { id, range: None, copies: [routed].into() });
         }
-        if let Some(Read { range: Some(range), copies, .. }) = self.0.last_mut()
+        if let Some(Read { range: Some(range), copies, .. }) = self.noted.last_mut()
             && (range.start..=range.end + WIDEST_GAP).contains(&start)
             && end - range.start <= LONGEST_RANGE
             && copies[0].space == routed.space
@@ -68,11 +93,17 @@ impl Reads {
             return copies.push(routed);
         }
         routed.copy.from = 0;
-        self.0.push(Read { id, range: Some(start..end), copies: [routed].into() });
+        self.noted.push(Read { id, range: Some(start..end), copies: [routed].into() });
     }
 }
 
-impl Mover for Reads {
+impl Input for Reads<'_> {
+    fn bytes(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
+        self.input.bytes(offset, len)
+    }
+}
+
+impl Mover for Reads<'_> {
     const INFLATER: Option<Inflater> = None;
 
     fn take(
@@ -80,14 +111,24 @@ impl Mover for Reads {
         id: ArrayId,
         offset: usize,
         copies: Copies,
-        _stage: &mut Stage,
+        stage: &mut Stage,
     ) -> Result<()> {
-        // Most of a file's thousands of variables need only one.
-        self.0.reserve_exact(usize::from(self.0.is_empty()));
-        for Routed { copy, target, space } in copies {
-            copy.shifted(offset)
-                .for_each_share(CAPACITY, &mut |copy| self.add(id, Routed { copy, target, space }));
+        for mut routed in copies {
+            routed.copy.from += offset;
+            let (from, len) = (routed.copy.from as u64, routed.copy.source_span());
+            if self.has_short_data && len <= SHORT_COPY {
+                let bytes = self.input.bytes(from, len)?;
+                // SAFETY: the planner's targets outlive the stage's work, and only this thread fills them.
+                unsafe { stage.copy_part(routed, |buffer| bytes.read_at(0, buffer)) }?;
+                self.unreported += len;
+                continue;
+            }
+            // Most of a file's thousands of variables need only one.
+            self.noted.reserve_exact(usize::from(self.noted.is_empty()));
+            let Routed { copy, target, space } = routed;
+            let share = (len / self.load.threads).clamp(least_share(space), CAPACITY);
+            copy.for_each_share(share, &mut |copy| self.add(id, Routed { copy, target, space }));
         }
-        Ok(())
+        if self.unreported > LONGEST_RANGE { self.report() } else { Ok(()) }
     }
 }

@@ -6,7 +6,9 @@ use matgpu_core::{Error, Result};
 
 use crate::visitor::Separate;
 use crate::zlib::StreamInput;
-use crate::{Limits, Node, Source, Stream, Visitor, identify, v4, v5, v73};
+use crate::{
+    Feed, Limits, Node, Share, Source, SourceInput, Stream, Visitor, identify, v4, v5, v73,
+};
 
 /// The format of a MAT-file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -169,11 +171,30 @@ impl Catalog {
         match &entry.location {
             Location::Level4(matrix) => matrix.walk(self.source(), visitor),
             Location::Hdf5(variable) => variable.walk(self.source(), self.limits, visitor),
-            Location::Matrix(matrix) => matrix.walk(self.source(), self.limits, visitor),
+            Location::Matrix(matrix) => {
+                let feed = &mut Separate { input: &mut SourceInput::new(self.source()), visitor };
+                Ok(matrix.walk(self.source(), self.limits, None, feed)?.0)
+            }
             Location::Stream(stream) => {
                 let input = &mut StreamInput::new(self.source(), stream.offset, stream.len)?;
                 Ok(stream.walk(&mut Separate { input, visitor }, self.limits)?.0)
             }
+        }
+    }
+
+    /// As [`walk`](Self::walk), where `feed` gives the file's bytes. With `pause`, it may stop after
+    /// that many values and give the rest, for threads to share.
+    pub fn walk_front(
+        &self,
+        entry: &Entry,
+        pause: Option<usize>,
+        feed: &mut dyn Feed,
+    ) -> Result<(Node, Option<Share>)> {
+        match (&entry.location, &entry.head) {
+            (Location::Matrix(matrix), Ok(_)) => {
+                matrix.walk(self.source(), self.limits, pause, feed)
+            }
+            _ => Ok((self.walk(entry, feed.visitor())?, None)),
         }
     }
 }

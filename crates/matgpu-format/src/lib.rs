@@ -27,5 +27,5 @@ pub use limits::Limits;
 pub use node::{ArrayId, Container, Fields, Kind, Node, SparseParts};
 pub use piece::{Filter, Filters, Piece, Stored};
 pub use source::{Input, ReadAhead, Source, SourceInput, check_range};
-pub use v5::{Expected, Stream};
+pub use v5::{Expected, Share, Stream};
 pub use visitor::{Feed, Role, Visitor};

@@ -23,6 +23,11 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// Those of one of `parts` walks through a variable.
+    pub(crate) fn divided(self, parts: usize) -> Self {
+        Self { children: self.children / parts, values: self.values / parts, ..self }
+    }
+
     pub(crate) fn check_variables(&self, count: usize) -> Result<()> {
         check(count, self.variables, "variables")
     }
@@ -47,6 +52,16 @@ impl Allowance {
         self.children = self.children.saturating_add(children);
         check(depth + 1, self.limits.depth, "levels of nested cells and structs")?;
         check(self.children, self.limits.children, "cells and field values")
+    }
+
+    /// The limits less what is spent.
+    pub(crate) fn left(&self) -> Limits {
+        let Limits { children, values, .. } = self.limits;
+        Limits { children: children - self.children, values: values - self.values, ..self.limits }
+    }
+
+    pub(crate) fn values(&self) -> usize {
+        self.values
     }
 
     /// Counts values that are not `[]`.

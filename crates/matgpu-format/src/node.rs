@@ -90,6 +90,37 @@ impl Node {
             .map(|position| &children[position].1)
     }
 
+    /// Takes in what a [`Share`](crate::Share) that comes next found of the same container.
+    pub fn append(&mut self, next: Self) {
+        let (Kind::Container { children, .. }, Kind::Container { children: more, .. }) =
+            (&mut self.kind, next.kind)
+        else {
+            return;
+        };
+        let mut more = more.into_iter().peekable();
+        if let Some((index, last)) = children.last_mut()
+            && let Some((_, rest)) = more.next_if(|(own, _)| own == index)
+        {
+            last.append(rest);
+        }
+        children.extend(more);
+    }
+
+    /// Adds `distance` to the id of every array in it.
+    pub fn shift_ids(&mut self, distance: usize) {
+        match &mut self.kind {
+            Kind::Dense { id: Some(id), .. } | Kind::Text { id: Some(id) } => *id += distance,
+            Kind::Sparse { parts: Some(parts), .. } => {
+                let SparseParts { column_starts, row_indices, values } = &mut **parts;
+                [column_starts, row_indices, values].into_iter().for_each(|id| *id += distance);
+            }
+            Kind::Container { children, .. } => {
+                children.iter_mut().for_each(|(_, child)| child.shift_ids(distance));
+            }
+            _ => {}
+        }
+    }
+
     /// The node as a container, if it is one.
     pub fn container(&self) -> Option<Container<'_>> {
         let Kind::Container { fields, .. } = &self.kind else { return None };

@@ -9,6 +9,12 @@ pub trait Source: Send + Sync {
 
     /// Fills all of `buffer` from `offset`.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()>;
+
+    /// Whether bytes that were just read come again at the speed of memory. Then threads may each
+    /// read the same ones.
+    fn is_cached(&self) -> bool {
+        false
+    }
 }
 
 impl<T: AsRef<[u8]> + Send + Sync> Source for T {
@@ -20,6 +26,10 @@ impl<T: AsRef<[u8]> + Send + Sync> Source for T {
         check_range(self.size(), offset, buffer.len() as u64)?;
         buffer.copy_from_slice(&self.as_ref()[offset as usize..][..buffer.len()]);
         Ok(())
+    }
+
+    fn is_cached(&self) -> bool {
+        true
     }
 }
 
@@ -46,6 +56,8 @@ pub trait Input {
 pub struct ReadAhead {
     buffer: Vec<u8>,
     start: u64,
+    /// Where the last request ended.
+    position: u64,
 }
 
 impl ReadAhead {
@@ -59,15 +71,16 @@ impl ReadAhead {
     pub fn bytes(&mut self, source: &dyn Source, offset: u64, len: usize) -> Result<&[u8]> {
         let end = self.start + self.buffer.len() as u64;
         if offset < self.start || offset.saturating_add(len as u64) > end {
-            self.refill(source, offset, len, offset.abs_diff(end))?;
+            self.refill(source, offset, len, offset.abs_diff(self.position))?;
         }
+        self.position = offset + len as u64;
         Ok(&self.buffer[(offset - self.start) as usize..][..len])
     }
 
     #[cold]
     fn refill(&mut self, source: &dyn Source, offset: u64, len: usize, gap: u64) -> Result<()> {
         check_range(source.size(), offset, len as u64)?;
-        let grown = if gap <= Self::CHEAP_LEN as u64 { self.buffer.len() * 2 } else { 0 };
+        let grown = if gap <= Self::CHEAP_LEN as u64 / 2 { self.buffer.len() * 2 } else { 0 };
         let ahead = grown.clamp(Self::SHORTEST_READ, Self::LONGEST_READ).max(len);
         self.buffer.resize((ahead as u64).min(source.size() - offset) as usize, 0);
         self.start = offset;

@@ -40,6 +40,11 @@ mod _native {
         py.detach(matgpu::release_cached_memory).translated()
     }
 
+    #[pyfunction]
+    fn dismiss_idle_threads() {
+        matgpu::dismiss_idle_threads();
+    }
+
     /// Runs the command line, and gives its exit status.
     #[pyfunction]
     fn run_command(py: Python, arguments: Vec<std::ffi::OsString>) -> u8 {

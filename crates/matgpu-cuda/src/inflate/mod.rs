@@ -13,9 +13,7 @@ mod rounds;
 mod scratch;
 mod window;
 
-use std::thread;
-
-use matgpu_core::{Ending, Error, Result};
+use matgpu_core::{Ending, Error, Result, threads};
 
 use self::chain::State;
 use self::feeder::Feeder;
@@ -80,9 +78,9 @@ pub fn inflate(job: &Job, consume: impl FnOnce(&mut Reader) -> Result<()>) -> Re
     let stream = Stream::new(job.gpu)?;
     let mut sums = vec![Sums::default(); job.lens.len()];
 
-    thread::scope(|scope| {
+    threads::with_crew(|crew| {
         let _guard = Stopping { feeder: &feeder, stream: &stream };
-        thread::Builder::new().spawn_scoped(scope, || feeder.run())?;
+        crew.spawn(|| feeder.run())?;
         // SAFETY: the scratch has sums for every stream.
         unsafe { stream.zero(scratch.sums, size_of_val(&sums[..])) }?;
         let rounds = Rounds::new(&feeder, &scratch, &stream, job.leaves_serial_streams)?;

@@ -282,9 +282,10 @@ pub fn settle_memory() -> Result<()> {
     }
 }
 
-/// Gives all the memory that matgpu keeps for reuse back to the system.
+/// Gives all the memory and threads that matgpu keeps for reuse back to the system.
 pub fn release_cached_memory() -> Result<()> {
     super::spare::release();
+    matgpu_core::threads::dismiss_idle();
     if driver::is_forked() || Gpu::opened().is_empty() {
         return Ok(());
     }

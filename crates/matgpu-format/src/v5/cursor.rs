@@ -35,6 +35,11 @@ impl Cursor {
         self.end.saturating_sub(self.position)
     }
 
+    /// The declared end may leave out the last element's padding.
+    pub(super) fn padded_end(&self) -> u64 {
+        self.position + self.remaining().next_multiple_of(8)
+    }
+
     /// The next tag, without moving past it.
     #[inline]
     pub(super) fn peek(&self, input: &mut dyn Input) -> Result<Tag> {

@@ -1,7 +1,9 @@
 //! Level 5 files, which MATLAB's `-v6` and `-v7` write: the list of their variables.
 
 mod cursor;
+mod extent;
 mod gaps;
+mod matrix;
 mod numbers;
 mod stream;
 mod syntax;
@@ -11,6 +13,8 @@ mod walk;
 use matgpu_core::{ByteOrder, Error, ErrorKind, Result, Scalar};
 
 use self::cursor::{Cursor, Header};
+pub(crate) use self::matrix::Matrix;
+pub use self::matrix::Share;
 pub use self::stream::{Expected, Stream};
 use self::syntax::{Class, MI_COMPRESSED, MI_MATRIX, TAG_LEN, Tag};
 pub(crate) use self::syntax::{FILE_HEADER_LEN, FileHeader};
@@ -18,29 +22,7 @@ use self::walk::Walk;
 use crate::catalog::{Entry, Listing, Location};
 use crate::source::check_range;
 use crate::visitor::{Separate, TopOnly};
-use crate::{Input, Limits, Node, Source, SourceInput, Visitor};
-
-/// Where an uncompressed variable is.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Matrix(Cursor);
-
-impl Matrix {
-    pub(crate) fn walk(
-        mut self,
-        source: &dyn Source,
-        limits: Limits,
-        visitor: &mut dyn Visitor,
-    ) -> Result<Node> {
-        let mut feed = Separate { input: &mut SourceInput::new(source), visitor };
-        let mut walk = Walk::new(&mut feed, limits);
-        let node = walk.describe(&mut self.0, 0)?;
-        if !walk.stopped_early && node.container().is_some() {
-            gaps::check_no_child(source, self.0)?;
-            gaps::check_unused(source, self.0.order, self.0.position..self.0.end)?;
-        }
-        Ok(node)
-    }
-}
+use crate::{Input, Limits, Node, Source, SourceInput};
 
 pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> Result<Listing> {
     let mut lister =

@@ -156,6 +156,12 @@ pub(super) enum Class {
     Opaque,
 }
 
+impl Class {
+    pub(super) fn has_children(self) -> bool {
+        matches!(self, Self::Cell | Self::Struct | Self::Object)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Flags {
     pub class: Class,

@@ -2,16 +2,13 @@
 
 use matgpu_core::{ByteOrder, Dims, Encoding, Error, Result, Scalar, ShapeText, element_count};
 
-use super::cursor::{Cursor, Header, read_in_steps};
+use super::cursor::{Cursor, Header, LONGEST_READ, read_in_steps};
 use super::syntax::{MI_UTF8, MI_UTF16, MI_UTF32, TAG_LEN, Tag};
 use crate::rows::{SPACE, rebuild_rows};
 use crate::{Feed, Input, Kind, Node, Piece, Role, Stored};
 
 /// The memory that transcoding takes at its peak, for each stored byte.
 const TRANSCODING_OVERHEAD: usize = 12;
-/// Up to this is taken with its header. Text stays on the host, so on the way to a device it would
-/// cut the reads of the arrays around it.
-const SHORT_TEXT: u64 = 4 << 10;
 
 pub(super) fn describe(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -> Result<Node> {
     let tag = data(feed.input(), cursor)?;
@@ -28,12 +25,7 @@ pub(super) fn describe(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header
         Some(tag) if tag.len > 0 && count > 0 => match fixed_width(feed.input(), tag, count)? {
             Some(scalar) if tag.len / scalar.size() as u64 == count as u64 => {
                 encoding = Encoding::packed(scalar.into(), cursor.order);
-                match tag.len {
-                    ..=SHORT_TEXT => {
-                        Stored::Inline(feed.input().bytes(tag.offset, tag.len as usize)?.to_vec())
-                    }
-                    _ => Stored::Plain { offset: tag.offset },
-                }
+                Stored::Plain { offset: tag.offset }
             }
             Some(_) => return Err(mismatch(&shape, tag.len)),
             None => {
@@ -66,7 +58,7 @@ fn fixed_width(input: &mut dyn Input, tag: Tag, count: usize) -> Result<Option<S
     let scalar = match tag.data_type {
         MI_UTF8
             if tag.len == count as u64
-                && tag.len <= SHORT_TEXT
+                && tag.len <= LONGEST_READ
                 && input.bytes(tag.offset, count)?.is_ascii() =>
         {
             Scalar::U8

@@ -6,6 +6,7 @@ use std::{collections::HashMap, mem};
 use matgpu_core::{Error, ErrorKind, Result};
 
 use super::cursor::{Cursor, Header, read_in_steps};
+use super::extent::Extent;
 use super::syntax::{self, Class, TAG_LEN, Tag};
 use super::{numbers, text};
 use crate::limits::Allowance;
@@ -18,12 +19,13 @@ type Table = (Option<String>, usize, Vec<u8>);
 
 pub(super) struct Walk<'a> {
     feed: &'a mut dyn Feed,
-    allowance: Allowance,
+    pub allowance: Allowance,
     /// Cells of structs repeat one table of names thousands of times.
     known_fields: HashMap<Table, Fields>,
     /// Kept for its memory.
     last_table: Table,
-    /// The visitor finished before the variable did.
+    pub extent: Extent,
+    /// The visitor or the extent finished before the variable did.
     pub stopped_early: bool,
 }
 
@@ -34,6 +36,7 @@ impl<'a> Walk<'a> {
             allowance: Allowance::new(limits),
             known_fields: HashMap::new(),
             last_table: Table::default(),
+            extent: Extent::ALL,
             stopped_early: false,
         }
     }
@@ -54,7 +57,7 @@ impl<'a> Walk<'a> {
             }
         };
         if depth > 0 {
-            skip_rest(cursor);
+            cursor.position = cursor.padded_end();
         }
         Ok(node)
     }
@@ -72,7 +75,9 @@ impl<'a> Walk<'a> {
         // Most of a long list may be `[]`, or not wanted.
         let mut children = Vec::with_capacity(count.min(64));
         for index in 0..count {
-            if self.feed.visitor().is_finished() {
+            if self.feed.visitor().is_finished()
+                || self.extent.ends_before(cursor, self.allowance.values())
+            {
                 self.stopped_early = true;
                 break;
             }
@@ -92,7 +97,10 @@ impl<'a> Walk<'a> {
         children: &mut Vec<(usize, Node)>,
     ) -> Result<()> {
         let mut inner = cursor.matrix(self.feed.input())?;
-        if inner.remaining() > 0 {
+        let declared = inner.padded_end();
+        if cursor.position < self.extent.bytes.start && !self.leads_to_extent(inner)? {
+            inner.position = declared;
+        } else if inner.remaining() > 0 {
             if self.feed.visitor().enter(parent, index) {
                 let node = self.describe(&mut inner, depth)?;
                 self.feed.visitor().leave();
@@ -105,8 +113,20 @@ impl<'a> Walk<'a> {
                 self.skip(&mut inner, depth)?;
             }
         }
+        if !self.stopped_early {
+            self.extent.has_false_length |= inner.position != declared;
+        } else if self.feed.visitor().is_finished() {
+            self.extent.wanted_end = self.extent.wanted_end.min(declared);
+        }
         cursor.position = inner.position;
         Ok(())
+    }
+
+    /// Whether a child that starts before the extent may have children in it.
+    fn leads_to_extent(&mut self, mut child: Cursor) -> Result<bool> {
+        Ok(child.remaining() > 0
+            && child.end > self.extent.bytes.start
+            && child.header(self.feed.input())?.flags.class.has_children())
     }
 
     /// Finds the true end of an array that nobody wants.
@@ -120,7 +140,7 @@ impl<'a> Walk<'a> {
             }
             Class::Char => return text::skip(input, cursor),
             _ => {
-                skip_rest(cursor);
+                cursor.position = cursor.padded_end();
                 return Ok(());
             }
         };
@@ -167,9 +187,4 @@ impl<'a> Walk<'a> {
         self.known_fields.insert(mem::take(key), fields.clone());
         Ok(fields)
     }
-}
-
-/// Moves to the declared end, which may leave out the last element's padding.
-fn skip_rest(cursor: &mut Cursor) {
-    cursor.position += cursor.remaining().next_multiple_of(8);
 }

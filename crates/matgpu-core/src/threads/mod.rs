@@ -1,10 +1,13 @@
-//! Shares work among threads that live only for one call, so that a `fork` finds no pool to lose.
+//! Shares work among threads.
+
+mod crew;
 
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::{thread, time::Duration};
 
+pub use self::crew::{Crew, dismiss_idle, with_crew};
 use crate::Result;
 
 /// The number of cores that this process may use.
@@ -56,12 +59,12 @@ pub fn drain<T: Send>(
     if threads.min(len) <= 1 {
         return Ok(vec![work()?]);
     }
-    thread::scope(|scope| {
+    with_crew(|crew| {
         let (sender, receiver) = mpsc::channel();
         for _ in (1..threads.min(len)).take_while(|_| !queue.is_drained()) {
             let sender = sender.clone();
             // If the system has no more threads, those that exist do the work.
-            let _ = thread::Builder::new().spawn_scoped(scope, move || sender.send(work()));
+            let _ = crew.spawn(move || _ = sender.send(work()));
         }
         drop(sender);
         let mut results = vec![work()];
