@@ -127,6 +127,13 @@ def stopwatch(action: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
+def median_of(timer: Callable[[], float], repeat: int, slow_seconds: float) -> float:
+    """What is slow is timed only once."""
+    first = timer()
+    more = 0 if first > slow_seconds else repeat - 1
+    return median([first, *(timer() for _ in range(more))])
+
+
 @dataclass(frozen=True)
 class Peers:
     store: Store
@@ -154,10 +161,7 @@ class Peers:
     def time_one(self, job: Job) -> float | str:
         """The median seconds, or why there are none."""
         try:
-            timer = self.timer(job)
-            first = timer()
-            more = 0 if first > SLOW_SECONDS else self.repeat - 1
-            return median([first, *(timer() for _ in range(more))])
+            return median_of(self.timer(job), self.repeat, SLOW_SECONDS)
         except Exception as error:  # A peer may fail in any way without stopping the others.
             return repr(error)
 

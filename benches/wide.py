@@ -72,9 +72,7 @@ def repeats(path: Path) -> int:
 
 def timed(path: Path, action: Callable[[], Any]) -> float:
     """As often as the programs repeat, since a processor gets used to a small file."""
-    first = peers.stopwatch(action)
-    more = 0 if first > SLOW_SECONDS else repeats(path) - 1
-    return median([first, *(peers.stopwatch(action) for _ in range(more))])
+    return peers.median_of(partial(peers.stopwatch, action), repeats(path), SLOW_SECONDS)
 
 
 @cache

@@ -215,10 +215,13 @@ impl MatFile {
                 .map(|selection| Request::new(self, selection))
                 .collect();
         }
-        match self.damage().next() {
-            Some(error) => Err(error),
-            None => self.names().map(|name| Request::new(self, &name.into())).collect(),
-        }
+        self.all_names()?.map(|name| Request::new(self, &name.into())).collect()
+    }
+
+    /// Fails if the names leave out a variable that is too damaged to have one.
+    #[doc(hidden)]
+    pub fn all_names(&self) -> Result<impl Iterator<Item = &str>> {
+        self.damage().next().map_or(Ok(self.names()), Err)
     }
 }
 

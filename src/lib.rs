@@ -64,6 +64,8 @@ pub use crate::info::{Info, InfoKind};
 pub use crate::load::Array;
 pub use crate::loader::{Batch, BatchOptions, Epoch, Loader};
 pub use crate::options::{IndexWidth, Inflate, LoadOptions, Progress, Selection};
+#[doc(hidden)]
+pub use crate::path::not_found;
 pub use crate::value::{Cell, Sparse, Struct, Text, Value};
 pub use crate::variables::Variables;
 

@@ -55,7 +55,7 @@ fn steps(mut rest: &str) -> Result<Vec<Step>> {
             rest = after;
             inside.parse()
         };
-        steps.push(match first {
+        let step = match first {
             '(' => Step::Parentheses(enclosed(')')?),
             '{' => Step::Braces(enclosed('}')?),
             '.' => {
@@ -64,13 +64,17 @@ fn steps(mut rest: &str) -> Result<Vec<Step>> {
                 Step::Field(name.to_owned())
             }
             _ => return Err(Error::invalid(format!("\"{first}\" cannot follow a bracket"))),
-        });
+        };
+        match (steps.last_mut(), step) {
+            (Some(Step::Parentheses(slice)), Step::Parentheses(next)) => slice.push(next),
+            (_, step) => steps.push(step),
+        }
     }
     Ok(steps)
 }
 
 /// The error for a name that is not there, which lists the nearest ones that are.
-pub(crate) fn not_found<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
+pub fn not_found<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
     const MOST_LISTED: usize = 8;
     let mut known: Vec<_> = known.collect();
     known.sort_by_cached_key(|other| {
@@ -160,7 +164,7 @@ pub(crate) fn follow<'a>(node: Option<&'a Node>, steps: &[Step]) -> Result<Found
         _ => {
             let (shape, class) = (ShapeText(&here.shape), here.class());
             Err(Error::invalid(format!(
-                "it is a {shape} {class} array, so only one pair of parentheses can follow"
+                "it is a {shape} {class} array, so only parentheses can follow"
             )))
         }
     }

@@ -5,9 +5,12 @@ use std::str::FromStr;
 use matgpu_core::{Dims, Error, Result, ShapeText, Span, element_count};
 use smallvec::SmallVec;
 
-/// What stands between a pair of brackets.
+/// What stands between a pair of brackets, and in any pairs that then slice that slice.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Subscripts(Vec<Subscript>);
+pub(crate) struct Subscripts {
+    first: Vec<Subscript>,
+    later: Vec<Vec<Subscript>>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Subscript {
@@ -25,7 +28,9 @@ impl FromStr for Subscripts {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        text.split(',').map(|text| Subscript::parse(text.trim())).collect::<Result<_>>().map(Self)
+        let first =
+            text.split(',').map(|text| Subscript::parse(text.trim())).collect::<Result<_>>()?;
+        Ok(Self { first, later: Vec::new() })
     }
 }
 
@@ -81,39 +86,16 @@ impl Subscript {
 }
 
 impl Subscripts {
-    /// As in MATLAB, the last subscript runs through all the remaining dimensions.
-    pub(crate) fn resolve(&self, shape: &[usize]) -> Result<Subset> {
-        let last = self.0.len() - 1;
-        let extent = |axis: usize| match shape.get(axis..).unwrap_or_default() {
-            rest if axis == last => element_count(rest).unwrap_or(usize::MAX),
-            rest => rest.first().copied().unwrap_or(1),
-        };
-        let extents: Dims = (0..=last).map(extent).collect();
-        let span = |(axis, subscript): (usize, &Subscript)| {
-            subscript.span(extents[axis]).map_err(|index| {
-                let (position, extent, shape) = (axis + 1, extents[axis], ShapeText(shape));
-                Error::invalid(format!("subscript {position} is {index}, but it runs from 1 to {extent} in a {shape} array"))
-            })
-        };
-        let spans: SmallVec<[Span; 4]> =
-            self.0.iter().enumerate().map(span).collect::<Result<_>>()?;
+    /// Goes on to take `next` of what it picks.
+    pub(crate) fn push(&mut self, next: Self) {
+        self.later.extend([next.first].into_iter().chain(next.later));
+    }
 
-        let mut result: Dims = spans.iter().map(|span| span.count).collect();
-        if last == 0 {
-            // `A(:)` is a column, a part of a vector keeps its direction, and any other is a row.
-            let mut long = (0..shape.len()).filter(|&axis| shape[axis] != 1);
-            let axis = match (self.0[0], long.next(), long.next()) {
-                (Subscript::All, ..) => 0,
-                (_, Some(only), None) => only,
-                _ => 1,
-            };
-            result = Dims::from_elem(1, axis.max(1) + 1);
-            result[axis] = spans[0].count;
-        }
-        while result.len() > 2 && result.last() == Some(&1) {
-            result.pop();
-        }
-        Ok(Subset { spans, extents, shape: result })
+    pub(crate) fn resolve(&self, shape: &[usize]) -> Result<Subset> {
+        self.later.iter().try_fold(Subset::new(&self.first, shape)?, |outer, subscripts| {
+            let inner = Subset::new(subscripts, &outer.shape)?;
+            outer.narrowed(inner)
+        })
     }
 }
 
@@ -127,6 +109,59 @@ pub(crate) struct Subset {
 }
 
 impl Subset {
+    /// As in MATLAB, the last subscript runs through all the remaining dimensions.
+    fn new(subscripts: &[Subscript], shape: &[usize]) -> Result<Self> {
+        let last = subscripts.len() - 1;
+        let extent = |axis: usize| match shape.get(axis..).unwrap_or_default() {
+            rest if axis == last => element_count(rest).unwrap_or(usize::MAX),
+            rest => rest.first().copied().unwrap_or(1),
+        };
+        let extents: Dims = (0..=last).map(extent).collect();
+        let span = |(axis, subscript): (usize, &Subscript)| {
+            subscript.span(extents[axis]).map_err(|index| {
+                let (position, extent, shape) = (axis + 1, extents[axis], ShapeText(shape));
+                Error::invalid(format!("subscript {position} is {index}, but it runs from 1 to {extent} in a {shape} array"))
+            })
+        };
+        let spans: SmallVec<[Span; 4]> =
+            subscripts.iter().enumerate().map(span).collect::<Result<_>>()?;
+
+        let mut result: Dims = spans.iter().map(|span| span.count).collect();
+        if last == 0 {
+            // `A(:)` is a column, a part of a vector keeps its direction, and any other is a row.
+            let mut long = (0..shape.len()).filter(|&axis| shape[axis] != 1);
+            let axis = match (subscripts[0], long.next(), long.next()) {
+                (Subscript::All, ..) => 0,
+                (_, Some(only), None) => only,
+                _ => 1,
+            };
+            result = Dims::from_elem(1, axis.max(1) + 1);
+            result[axis] = spans[0].count;
+        }
+        while result.len() > 2 && result.last() == Some(&1) {
+            result.pop();
+        }
+        Ok(Self { spans, extents, shape: result })
+    }
+
+    /// The part that `inner`, a subset of an array of this one's shape, picks from it.
+    fn narrowed(mut self, inner: Self) -> Result<Self> {
+        if inner.shape.contains(&0) {
+            return Ok(inner);
+        }
+        let mut parts = inner.spans.iter().zip(&inner.extents).filter(|&(_, &extent)| extent != 1);
+        for span in self.spans.iter_mut().filter(|span| span.count != 1) {
+            let Some((part, _)) = parts.next().filter(|&(_, &extent)| extent == span.count) else {
+                let shape = ShapeText(&self.shape);
+                return Err(Error::invalid(format!(
+                    "a slice of a {shape} slice needs a subscript for each dimension"
+                )));
+            };
+            *span = span.narrowed(*part);
+        }
+        Ok(Self { shape: inner.shape, ..self })
+    }
+
     /// The 0-based linear index of its one element.
     pub(crate) fn only(&self) -> Result<usize> {
         if self.spans.iter().any(|span| span.count != 1) {

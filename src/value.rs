@@ -30,6 +30,15 @@ impl<A> Value<A> {
         if let Self::Array(array) = self { Some(array) } else { None }
     }
 
+    /// Those of a cell or struct array, with the latter's fields.
+    pub(crate) fn children(&self) -> Option<(&Children<A>, Option<&Fields>)> {
+        match self {
+            Self::Cell(cell) => Some((&cell.0, None)),
+            Self::Struct(array) => Some((&array.children, Some(&array.fields))),
+            _ => None,
+        }
+    }
+
     /// Calls `visit` for everything but cells and structs, at any depth, with its path. `path` is
     /// this value's own.
     pub fn try_for_each_leaf<'a, E>(
@@ -37,11 +46,7 @@ impl<A> Value<A> {
         path: &str,
         visit: &mut impl FnMut(&str, &'a Self) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (children, fields) = match self {
-            Self::Cell(cell) => (&cell.0, None),
-            Self::Struct(array) => (&array.children, Some(&array.fields)),
-            _ => return visit(path, self),
-        };
+        let Some((children, fields)) = self.children() else { return visit(path, self) };
         let container = Container { shape: &children.shape, fields };
         children.iter().enumerate().try_for_each(|(index, child)| {
             child.try_for_each_leaf(&(path.to_owned() + &container.step(index)), visit)
@@ -196,7 +201,7 @@ impl<A> Children<A> {
         }
     }
 
-    fn iter(&self) -> impl ExactSizeIterator<Item = &Value<A>> {
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = &Value<A>> {
         let mut assigned = self.assigned.iter().peekable();
         (0..self.len).map(move |index| match assigned.next_if(|(own, _)| *own == index) {
             Some((_, value)) => value,

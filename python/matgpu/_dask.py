@@ -55,8 +55,7 @@ def to_dask(variable: Variable, chunks: Any, device: Any, dtype: Any) -> Any:
         import cupy as library  # type: ignore[no-redef]
     meta = library.empty((0,) * variable.ndim, blocks.dtype)
     name = f"matgpu-{tokenize(_identity(variable), blocks.device, blocks.cast, chunks)}"
-    is_stream = variable.compressed and variable.chunk_shape is None
-    if is_stream or variable.path.endswith(")"):
+    if variable.compressed and variable.chunk_shape is None:
         whole = dask.delayed(blocks.__getitem__, name=name, pure=True)(None)
         return da.from_delayed(whole, variable.shape, meta=meta).rechunk(chunks, method="tasks")
     return da.from_array(blocks, chunks, name=name, asarray=False, fancy=False, meta=meta)
@@ -65,7 +64,8 @@ def to_dask(variable: Variable, chunks: Any, device: Any, dtype: Any) -> Any:
 def _block_shape(variable: Variable, itemsize: int) -> tuple[int, ...]:
     """As many stored chunks as Dask's block size allows, taken in the order of the file."""
     room = parse_bytes(dask.config.get("array.chunk-size")) // itemsize
-    block = list(variable.chunk_shape or (1,) * variable.ndim)
+    # A slice can have fewer or more dimensions than the stored array.
+    block = [*(variable.chunk_shape or ()), *(1,) * variable.ndim][: variable.ndim]
     for axis, extent in enumerate(variable.shape):
         block[axis] = max(1, min(extent, block[axis] * max(1, room // prod(block))))
     return tuple(block)
@@ -74,4 +74,6 @@ def _block_shape(variable: Variable, itemsize: int) -> tuple[int, ...]:
 def _identity(variable: Variable) -> tuple[Any, ...]:
     """Dask reuses the results of tasks with the same name, so it must change with the file."""
     file = variable.file
-    return (str(file._source), file._stamp, variable.path) if file._stamp else (uuid.uuid4().hex,)
+    if not file._stamp:
+        return (uuid.uuid4().hex,)
+    return str(file._source), file._source.stat().st_ino, file._stamp, variable.path

@@ -181,9 +181,6 @@ class Variable:
             return (
                 whole if index is ... or (isinstance(index, tuple) and not index) else whole[index]
             )
-        # MATLAB allows no second pair of parentheses.
-        if self.path.endswith(")"):
-            return np.asarray(self)[index]
         cut = _indexing.cut(index, self.shape)
         path = self.path + cut.subscripts
         return np.reshape(self.file.load(path, device="cpu")[path], cut.shape)[(*cut.rest,)]

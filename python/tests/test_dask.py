@@ -75,3 +75,9 @@ def test_a_workers_error_reaches_the_client(client, save):
 def test_a_slice_is_cut_into_blocks(save):
     array = matgpu.open(save(cube=CUBE, compressed=False))["cube(1:4,:,:)"].to_dask((2, 40, 50))
     assert_array_equal(array.compute(), CUBE[:4])
+
+
+def test_a_slice_of_fewer_dimensions_is_cut_by_default():
+    variable = next(iter(matgpu.open(FIXTURES / "v73/chunk_shapes.mat").values()))
+    column = variable.file[variable.path + "(:)"]
+    assert_array_equal(column.to_dask().compute()[:, 0], variable[...].ravel(order="F"))

@@ -53,6 +53,24 @@ def test_a_forked_worker_loads_while_its_parent_does(samples):
     assert len(list(running)) == 11
 
 
+def test_a_fork_finds_no_idle_threads_and_needs_none(save):
+    code = """
+        import ctypes, os, sys, matgpu
+        load = lambda: matgpu.load(sys.argv[1], device="cpu", threads=4)["A"].sum()
+        def workers():
+            names = (open(f"/proc/self/task/{n}/comm").read() for n in os.listdir("/proc/self/task"))
+            return sum(name.startswith("matgpu") for name in names)
+        # C's own fork runs none of Python's hooks.
+        for fork in (ctypes.PyDLL(None).fork, os.fork):
+            total = load()
+            if not (child := fork()):
+                os._exit(load() != total)
+            print(os.waitpid(child, 0)[1], end=" ")
+        print(workers())
+    """
+    assert run_python(code, save(A=np.ones((2000, 1000)), compressed=False)) == "0 0 0"
+
+
 @pytest.mark.gpu
 def test_cuda_after_a_fork_is_a_clear_error():
     load_shared("cuda")

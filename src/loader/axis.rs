@@ -61,10 +61,9 @@ impl Slices {
             }
             let bytes = sample.stacked(count, options.order)?.size_bytes();
             let is_stream = info.compressed && file.version() == Version::V5;
-            let is_slice = selection.path.ends_with(')');
             let mut kept = None;
-            // A stream cannot be read from the middle, and a path cannot slice a slice.
-            if is_stream || is_slice || bytes <= room {
+            // A stream cannot be read from the middle.
+            if is_stream || bytes <= room {
                 room = room.saturating_sub(bytes);
                 let stack = kept.insert(sample.allocate(count, kept_in, options)?);
                 requests.push(stack::request(file, selection, (stack, 0..count), axis)?);

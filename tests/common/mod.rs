@@ -6,6 +6,7 @@
 pub(crate) mod expected;
 pub(crate) mod level5;
 pub(crate) mod streams;
+pub(crate) mod trees;
 
 use std::env;
 use std::path::PathBuf;

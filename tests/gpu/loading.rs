@@ -10,6 +10,7 @@ use matgpu::{
 
 use crate::common::level5::Writer;
 use crate::common::streams;
+use crate::common::trees::Trees;
 use crate::common::{CLASSES, expected, fixture, random_bytes};
 use crate::gpu;
 use crate::readback::{POISON, assert_holds, poison};
@@ -81,6 +82,21 @@ fn every_fixture_reaches_the_device_in_any_layout() {
                 );
             }
         }
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn threads_that_share_a_walk_fill_every_array_even_if_it_must_be_repeated() {
+    let rng = &mut Rng::with_seed(11);
+    for overstates in [None, Some(3000)] {
+        let file = MatFile::from_bytes(Trees { writer: Writer::V6, overstates }.file(rng)).unwrap();
+        let options = LoadOptions::new().threads(8);
+        load_and_compare(&file, &options, &format!("{overstates:?}"));
+        let [pinned, alone] = [file.load_pinned(&options), file.load_host(&options.threads(1))];
+        assert!(
+            expected::describe(pinned.unwrap().iter()) == expected::describe(alone.unwrap().iter())
+        );
     }
 }
 

@@ -12,6 +12,7 @@ mod layouts;
 mod long_streams;
 mod numbers;
 mod paths;
+mod shared_walks;
 mod slices;
 mod structures;
 mod support;

@@ -62,13 +62,27 @@ fn random_slice(rng: &mut Rng, shape: &[usize]) -> (String, Vec<usize>, Vec<usiz
     (format!("({})", texts.join(",")), result, picked)
 }
 
+/// As [`random_slice`], now and then sliced again.
+fn random_chain(rng: &mut Rng, shape: &[usize]) -> (String, Vec<usize>, Vec<usize>) {
+    let (mut text, mut shape, mut picked) = random_slice(rng, shape);
+    while rng.u8(..3) == 0 {
+        let (next, result, within) = random_slice(rng, &shape);
+        let merged = shape.iter().skip(next.matches(',').count());
+        if merged.filter(|&&extent| extent != 1).count() <= 1 {
+            picked = within.iter().map(|&index| picked[index]).collect();
+            (text, shape) = (text + &next, result);
+        }
+    }
+    (text, shape, picked)
+}
+
 fn array_of(value: &Value<HostArray>) -> Option<&HostArray> {
     if let Value::Text(text) = value { Some(text.units()) } else { value.as_array() }
 }
 
 /// Loads a few overlapping slices at once, in a random layout.
 fn check_slices(rng: &mut Rng, file: &MatFile, path: &str, whole: &HostArray) {
-    let slices: Vec<_> = (0..rng.usize(1..=3)).map(|_| random_slice(rng, whole.shape())).collect();
+    let slices: Vec<_> = (0..rng.usize(1..=3)).map(|_| random_chain(rng, whole.shape())).collect();
     let paths: Vec<_> = slices.iter().map(|slice| format!("{path}{}", slice.0)).collect();
     let options = paths
         .iter()
@@ -154,6 +168,14 @@ fn slices_of_cells_and_struct_arrays_keep_their_elements_in_order() {
             assert_eq!(got[path], expected::leaves(name)[source], "{name}: {path}");
         }
     }
+}
+
+#[test]
+fn a_slice_of_a_slice_cannot_merge_its_dimensions() {
+    let w = Writer::V6;
+    let file = MatFile::from_bytes(w.file(&[w.doubles("A", &[3, 3], &[0.0; 9])])).unwrap();
+    let error = file.load_host(&selecting(&["A(1:2,:)(2:3)"])).unwrap_err();
+    assert_eq!(error.message(), "a slice of a 2x3 slice needs a subscript for each dimension");
 }
 
 const STACK: [usize; 3] = [256, 64, 200];

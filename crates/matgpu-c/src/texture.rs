@@ -109,7 +109,7 @@ impl matgpu_texture_options {
     }
 
     fn texture(&self, source: &DeviceArray) -> Result<Texture> {
-        let sampling @ Sampling { normalized_reads, .. } = self.sampling()?;
+        let sampling = self.sampling()?;
         let texel = if self.two_words == 0 { TexelFormat::Exact } else { TexelFormat::TwoWords };
         let dimensions = match choice(self.kind, "kind")? {
             MATGPU_TEXTURE_AUTO => Dimensions::of(source.shape()),
@@ -119,16 +119,7 @@ impl matgpu_texture_options {
             MATGPU_TEXTURE_1D_LAYERED => Dimensions::OneLayered,
             MATGPU_TEXTURE_2D_LAYERED => Dimensions::TwoLayered,
             MATGPU_TEXTURE_PITCHED => return Texture::over_pitched(source, texel, sampling),
-            MATGPU_TEXTURE_LINEAR
-                if sampling == Sampling { normalized_reads, ..Sampling::default() } =>
-            {
-                return Texture::over_linear(source, texel, normalized_reads);
-            }
-            MATGPU_TEXTURE_LINEAR => {
-                return Err(Error::invalid(
-                    "tex1Dfetch has no filtering, address modes or normalised coordinates",
-                ));
-            }
+            MATGPU_TEXTURE_LINEAR => return Texture::over_linear_with(source, texel, sampling),
         };
         let stream = source.gpu().stream()?;
         let array = CudaArray::from_device(source, dimensions, texel, stream)?;

@@ -4,8 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 
 use matgpu::{
-    Arrangement, Buffer, DeviceArray, ElementType, Error, Gpu, Layout, Packing, PitchRules, Result,
-    Space, Stream,
+    Buffer, DeviceArray, ElementType, Error, Gpu, Layout, Packing, PitchRules, Result, Stream,
 };
 
 use crate::boundary::{answer, bytes_mut, choice, items, or_defaults, required, utf8};
@@ -183,17 +182,9 @@ pub unsafe extern "C" fn matgpu_download(
         let (array, destination) =
             unsafe { (dense(value)?, bytes_mut(destination.cast(), size_bytes, "destination")?) };
         let order = options::order(order)?;
-        let array = match array {
-            Dense::Device(array) => return array.download_into(destination, order),
-            Dense::Host(array) => array,
-        };
-        let needed = array.layout().data_bytes();
-        let destination = destination.get_mut(..needed).ok_or_else(|| {
-            Error::invalid(format!("the array has {needed} bytes, but the buffer has {size_bytes}"))
-        })?;
-        let tight =
-            array.rearranged(Space::Pageable, Arrangement { order, ..Default::default() }, None)?;
-        destination.copy_from_slice(tight.as_bytes());
-        Ok(())
+        match array {
+            Dense::Device(array) => array.download_into(destination, order),
+            Dense::Host(array) => array.copy_into(destination, order),
+        }
     })
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use matgpu::{Error, ErrorKind, Result, Value};
+use matgpu::{Error, Result, Value, not_found};
 
 use crate::boundary::{answer, out_of_range, utf8};
 use crate::owner::Owner;
@@ -70,13 +70,10 @@ pub unsafe extern "C" fn matgpu_field(
         answer(field, || {
             let ((owner, shown), name) = (open(parent)?, utf8(name, "name")?);
             let names = field_names(owner, shown)?;
-            let position = names.iter().position(|own| own == name).ok_or_else(|| {
-                let some = names[..names.len().min(20)].join(", ");
-                Error::new(
-                    ErrorKind::NotFound,
-                    format!("there is no field \"{name}\" among: {some}"),
-                )
-            })?;
+            let position = names
+                .iter()
+                .position(|own| own == name)
+                .ok_or_else(|| not_found("field", name, names.iter().map(String::as_str)))?;
             view_of_child(
                 owner,
                 shown,

@@ -25,6 +25,18 @@ impl Span {
         Self { start: 0, step: 1, count: extent, reversed: false }
     }
 
+    /// The indices that are delivered at the positions in `part`, which is not empty.
+    #[must_use]
+    pub fn narrowed(&self, part: Self) -> Self {
+        let lowest = self.delivered(if self.reversed { part.bounds().end - 1 } else { part.start });
+        Self {
+            start: self.start + lowest * self.step,
+            step: if part.count == 1 { 1 } else { self.step * part.step },
+            count: part.count,
+            reversed: self.reversed != part.reversed,
+        }
+    }
+
     /// The lowest index up to just past the highest.
     fn bounds(&self) -> Range<usize> {
         self.start..self.start + (self.count * self.step).saturating_sub(self.step - 1)

@@ -4,6 +4,7 @@ use std::{collections::HashMap, fmt, sync::Arc};
 
 use matgpu_core::{Error, Result};
 
+use crate::source::TRUNCATED;
 use crate::visitor::Separate;
 use crate::zlib::StreamInput;
 use crate::{
@@ -98,10 +99,10 @@ impl Listing {
     }
 }
 
-pub(crate) const NO_SURVIVORS: &str = "no variable is still readable";
+const NO_SURVIVORS: &str = "no variable is still readable";
 
 /// The error for a truncated file, in full.
-pub(crate) fn with_remedy(cut: &Error, survivors: &str) -> Error {
+fn with_remedy(cut: &Error, survivors: &str) -> Error {
     Error::corrupt(format!("{}; fetch it again ({survivors})", cut.message()))
 }
 
@@ -117,7 +118,11 @@ pub struct Catalog {
 impl Catalog {
     /// Lists a file of any version.
     pub fn open(source: Arc<dyn Source>, limits: Limits) -> Result<Self> {
-        let (version, mut listing) = list(&*source, limits)?;
+        let explain = |error: Error| match error.message().starts_with(TRUNCATED) {
+            true => with_remedy(&error, NO_SURVIVORS),
+            false => error,
+        };
+        let (version, mut listing) = list(&*source, limits).map_err(explain)?;
         listing.name_survivors();
 
         // Appending can repeat a name. The last one wins.

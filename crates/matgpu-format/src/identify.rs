@@ -3,7 +3,6 @@
 use matgpu_core::{ByteSize, Error, ErrorKind, Result};
 
 use crate::Source;
-use crate::catalog::{NO_SURVIVORS, with_remedy};
 use crate::source::check_range;
 
 const SAMPLE_LEN: u64 = 4 << 10;
@@ -64,7 +63,7 @@ fn check_header(sample: &[u8], size: u64) -> Result<()> {
         }
         _ => return Ok(()),
     };
-    check_range(size, 0, shortest).map_err(|cut| with_remedy(&cut, NO_SURVIVORS))?;
+    check_range(size, 0, shortest)?;
     Err(Error::corrupt(format!(
         "{lack}; it may have been copied as text, so fetch it again in binary mode"
     )))

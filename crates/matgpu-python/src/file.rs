@@ -70,7 +70,7 @@ impl File {
 
     /// Fails if `names` leaves out a variable that is too damaged to have one.
     fn check_all_named(&self) -> PyResult<()> {
-        self.file.damage().next().map_or(Ok(()), Err).translated()
+        self.file.all_names().map(drop).translated()
     }
 
     fn describe(&self, py: Python, path: &str) -> PyResult<Description> {

@@ -79,12 +79,7 @@ impl TextureOptions<'_> {
         let texture = match self.over {
             "array" => matgpu::Texture::from_device(array, texel, sampling),
             "pitched" => matgpu::Texture::over_pitched(array, texel, sampling),
-            "linear" if sampling == Sampling { normalized_reads, ..Sampling::default() } => {
-                matgpu::Texture::over_linear(array, texel, normalized_reads)
-            }
-            "linear" => Err(Error::invalid(
-                "a linear texture has no address mode, filter or normalised coordinates",
-            )),
+            "linear" => matgpu::Texture::over_linear_with(array, texel, sampling),
             other => Err(Error::invalid(format!(
                 "a texture cannot be over \"{other}\"; use array, pitched or linear"
             ))),

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::slice;
 
 use anyhow::{Context, Result};
+use matgpu_format::Container;
 
 use self::names::Names;
 use self::numpy::Numpy;
@@ -161,15 +162,12 @@ impl Exporter<'_> {
 
     fn add_part(&mut self, part: &Part, path: &str, value: &Value<Held>) -> Result<()> {
         match (part, value) {
-            (Part::Elements { of, first }, Value::Cell(cell)) => (first + 1..)
-                .zip(cell.iter())
-                .try_for_each(|(number, child)| self.add(&format!("{of}{{{number}}}"), child)),
-            (Part::Elements { of, first }, Value::Struct(array)) => {
-                let fields = array.field_names();
-                array.iter().enumerate().try_for_each(|(index, child)| {
-                    let (number, field) = (first + 1 + index / fields.len(), index % fields.len());
-                    self.add(&format!("{of}({number}).{}", fields[field]), child)
-                })
+            (Part::Elements { of, shape, first }, _) => {
+                let (children, fields) = value.children().context("elements are in a container")?;
+                let whole = Container { shape, fields };
+                (first * whole.children_per_element()..).zip(children.iter()).try_for_each(
+                    |(index, child)| self.add(&(of.clone() + &whole.step(index)), child),
+                )
             }
             (Part::Slab { starts }, Value::Array(slab)) => {
                 let order = self.options.order;

@@ -8,6 +8,7 @@ use std::io;
 use std::ops::Range;
 
 use matgpu_core::element_count;
+use matgpu_format::{Container, Fields};
 
 use crate::cli::output::size;
 use crate::path::{self, Step};
@@ -21,7 +22,7 @@ pub(super) enum Part {
     /// The value at its own path.
     Whole,
     /// Elements of the cell or struct array at `of`, from this 0-based index on.
-    Elements { of: String, first: usize },
+    Elements { of: String, shape: Vec<usize>, first: usize },
     /// The next bytes of an array. The first slab has the array's path and shape.
     Slab { starts: Option<(String, Vec<usize>)> },
 }
@@ -69,8 +70,7 @@ impl Plan {
         mut selections: Vec<Selection>,
     ) -> Result<Vec<Batch>> {
         if selections.is_empty() {
-            file.damage().next().map_or(Ok(()), Err)?;
-            selections = file.names().map(Selection::from).collect();
+            selections = file.all_names()?.map(Selection::from).collect();
         }
         let mut batch_of_stream = HashMap::<usize, usize>::new();
         for selection in selections {
@@ -136,13 +136,15 @@ impl Plan {
             }
             InfoKind::Cell => self.cut_container(&selection, info, None),
             InfoKind::Struct { fields } if fields.iter().all(has_path) => {
-                self.cut_container(&selection, info, Some(fields));
+                self.cut_container(&selection, info, Some(&Fields::new(None, fields.clone())));
             }
             _ => self.add(selection, Part::Whole, bytes),
         }
     }
 
-    fn cut_container(&mut self, whole: &Selection, info: &Info, fields: Option<&[String]>) {
+    fn cut_container(&mut self, whole: &Selection, info: &Info, fields: Option<&Fields>) {
+        let container = Container { shape: &info.shape, fields };
+        let per_element = container.children_per_element();
         // Steps are `{3}`, `(3).x` or, in a single struct, `.x`.
         let index_in = |step: &str| {
             let number = step.strip_prefix(['{', '(']).and_then(|s| s.split(['}', ')']).next());
@@ -155,20 +157,15 @@ impl Plan {
             let bytes =
                 children.iter().map(|(_, child)| weight(child)).fold(0, usize::saturating_add);
             if bytes.saturating_add(filled) > self.limit {
-                self.add_elements(whole, first..index, filled);
+                self.add_elements(whole, info, first..index, filled);
                 (first, filled) = (index, 0);
             }
             if bytes <= self.limit && len > 1 {
                 filled += bytes;
                 continue;
             }
-            let element = if len > 1 { format!("({})", index + 1) } else { String::new() };
             let mut described = children.iter().peekable();
-            let steps = fields.map_or_else(
-                || vec![children[0].0.clone()],
-                |fields| fields.iter().map(|field| format!("{element}.{field}")).collect(),
-            );
-            for step in steps {
+            for step in (0..per_element).map(|field| container.step(index * per_element + field)) {
                 let inner = within(whole, &step);
                 match described.next_if(|(own, _)| *own == step) {
                     Some((_, child)) => self.cut(inner, child),
@@ -177,12 +174,16 @@ impl Plan {
             }
             first = index + 1;
         }
-        self.add_elements(whole, first..len, filled);
+        self.add_elements(whole, info, first..len, filled);
     }
 
-    fn add_elements(&mut self, whole: &Selection, range: Range<usize>, bytes: usize) {
+    fn add_elements(&mut self, whole: &Selection, info: &Info, range: Range<usize>, bytes: usize) {
         if !range.is_empty() {
-            let part = Part::Elements { of: whole.path.clone(), first: range.start };
+            let part = Part::Elements {
+                of: whole.path.clone(),
+                shape: info.shape.clone(),
+                first: range.start,
+            };
             self.add(within(whole, &format!("({}:{})", range.start + 1, range.end)), part, bytes);
         }
     }

@@ -9,7 +9,7 @@ use matgpu_core::{
     Scalar, ShapeText, StridedCopy, Target,
 };
 
-use super::{HostArray, Inflater, RawArray, transfer};
+use super::{HostArray, Inflater, RawArray, tight, tight_in, transfer};
 use crate::driver::Checked;
 use crate::memory::Block;
 use crate::place::Placer;
@@ -262,7 +262,7 @@ impl DeviceArray {
 
     /// As [`download`](Self::download), in the host memory and the order that you name.
     pub fn download_as(&self, space: Space, order: Order) -> Result<HostArray> {
-        let mut host = HostArray::unfilled(space, self.tight_layout(order)?)?;
+        let mut host = HostArray::unfilled(space, tight(self.layout(), order)?)?;
         host.0.inflater = self.0.inflater;
         self.download_into(host.as_bytes_mut(), order).map(|()| host)
     }
@@ -270,16 +270,9 @@ impl DeviceArray {
     /// As [`download`](Self::download), into the front of your own buffer.
     pub fn download_into(&self, buffer: &mut [u8], order: Order) -> Result<()> {
         self.gpu().synchronize()?;
-        let (stream, tight) = (self.gpu().stream()?, self.tight_layout(order)?);
-        if buffer.len() < tight.size_bytes() {
-            return Err(Error::invalid(format!(
-                "the array has {} bytes, but the buffer has {}",
-                tight.size_bytes(),
-                buffer.len()
-            )));
-        }
+        let (stream, (host, tight)) =
+            (self.gpu().stream()?, tight_in(buffer, self.layout(), order)?);
         let Some(copy) = StridedCopy::between(self.layout(), &tight)? else { return Ok(()) };
-        let host = Target { address: buffer.as_mut_ptr().expose_provenance(), len: buffer.len() };
         // SAFETY: the copy stays within both layouts, and `buffer` is borrowed until the stream is idle.
         let queued = self.ordered(stream, || unsafe {
             transfer::to_host(stream, host.aim(copy).shifted(self.0.address))
@@ -300,15 +293,6 @@ impl DeviceArray {
             look(part)?;
         }
         lane.finish()
-    }
-
-    fn tight_layout(&self, order: Order) -> Result<Layout> {
-        Layout::new(
-            self.element(),
-            self.shape(),
-            Arrangement { order, ..Default::default() },
-            Default::default(),
-        )
     }
 }
 

@@ -3,10 +3,11 @@
 use std::{ptr, slice};
 
 use matgpu_core::{
-    Arrangement, Element, ElementType, Error, Layout, Result, Scalar, StridedCopy, threads,
+    Arrangement, Element, ElementType, Error, Layout, Order, Result, Scalar, StridedCopy, Target,
+    threads,
 };
 
-use super::{Inflater, RawArray, check_item_type};
+use super::{Inflater, RawArray, check_item_type, tight_in};
 use crate::{Arena, Memory, Space};
 
 /// An N-dimensional array in host memory. [`memory`](Self::memory) says how it is locked.
@@ -126,22 +127,36 @@ impl HostArray {
         arrangement: Arrangement,
         cast: Option<Scalar>,
     ) -> Result<Self> {
-        const SHARE: usize = 1 << 20;
         let element = self.element().cast(cast)?;
         let result = Self::unfilled(
             space,
             Layout::new(element, self.shape(), arrangement, space.pitch_rules())?,
         )?;
+        // SAFETY: the target is the new array.
+        unsafe { self.copy_to(result.0.target(), result.layout()) }.map(|()| result)
+    }
+
+    /// Copies it without gaps into the front of your own buffer.
+    pub fn copy_into(&self, buffer: &mut [u8], order: Order) -> Result<()> {
+        let (target, tight) = tight_in(buffer, self.layout(), order)?;
+        // SAFETY: the target is `buffer`.
+        unsafe { self.copy_to(target, &tight) }
+    }
+
+    /// # Safety
+    ///
+    /// `target` must be host memory that nothing else uses meanwhile.
+    unsafe fn copy_to(&self, target: Target, layout: &Layout) -> Result<()> {
+        const SHARE: usize = 1 << 20;
         let mut shares = Vec::new();
-        if let Some(copy) = StridedCopy::between(self.layout(), result.layout())? {
-            result.0.target().aim(copy).for_each_share(SHARE, &mut |share| shares.push(share));
+        if let Some(copy) = StridedCopy::between(self.layout(), layout)? {
+            target.aim(copy).for_each_share(SHARE, &mut |share| shares.push(share));
         }
         threads::for_each(threads::available(), shares.len(), |index| {
-            // SAFETY: `aim` checked the copy against the new array, and shares write different elements.
+            // SAFETY: `aim` checked the copy against the target, and shares write different elements.
             unsafe { matgpu_core::place(&shares[index], self.as_bytes()) };
             Ok(())
-        })?;
-        Ok(result)
+        })
     }
 }
 

@@ -8,7 +8,7 @@ mod upload;
 
 use std::{fmt, sync::Arc};
 
-use matgpu_core::{Element, Error, Layout, Result, ShapeText, Target};
+use matgpu_core::{Arrangement, Element, Error, Layout, Order, Result, ShapeText, Target};
 
 pub use self::device::DeviceArray;
 pub use self::host::HostArray;
@@ -76,6 +76,24 @@ impl fmt::Debug for RawArray {
         let layout = &self.layout;
         write!(f, "{} {} in {} memory", ShapeText(layout.shape()), layout.element(), self.memory())
     }
+}
+
+/// The same array without gaps.
+fn tight(layout: &Layout, order: Order) -> Result<Layout> {
+    let arrangement = Arrangement { order, ..Default::default() };
+    Layout::new(layout.element(), layout.shape(), arrangement, Default::default())
+}
+
+/// Where an array goes in a caller's buffer.
+fn tight_in(buffer: &mut [u8], layout: &Layout, order: Order) -> Result<(Target, Layout)> {
+    let tight = tight(layout, order)?;
+    let (needed, len) = (tight.size_bytes(), buffer.len());
+    if len < needed {
+        return Err(Error::invalid(format!(
+            "the array has {needed} bytes, but the buffer has {len}"
+        )));
+    }
+    Ok((Target { address: buffer.as_mut_ptr().expose_provenance(), len }, tight))
 }
 
 /// Fails unless `T` is the type of the items in memory: the scalar if the parts are split.

@@ -116,6 +116,22 @@ impl Texture {
         )
     }
 
+    /// As [`over_linear`](Self::over_linear), for callers that take any sampling.
+    #[doc(hidden)]
+    pub fn over_linear_with(
+        array: &DeviceArray,
+        texel: TexelFormat,
+        sampling: Sampling,
+    ) -> Result<Self> {
+        let Sampling { normalized_reads, .. } = sampling;
+        if sampling != (Sampling { normalized_reads, ..Sampling::default() }) {
+            return Err(Error::invalid(
+                "a linear texture has no address mode, filter or normalised coordinates",
+            ));
+        }
+        Self::over_linear(array, texel, normalized_reads)
+    }
+
     /// A texture for `tex1Dfetch(t, n)`, which is item `n` of the array's memory, padding included.
     pub fn over_linear(
         array: &DeviceArray,

@@ -25,8 +25,7 @@ use crate::visitor::{Separate, TopOnly};
 use crate::{Input, Limits, Node, Source, SourceInput};
 
 pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> Result<Listing> {
-    let mut lister =
-        Lister { source, input: SourceInput::new(source), order: header.order, header, limits };
+    let mut lister = Lister { source, input: SourceInput::new(source), header, limits };
     let mut listing = Listing::default();
     let mut offset = FILE_HEADER_LEN as u64;
     // Long names and shapes compress a thousandfold, and every one is kept.
@@ -92,7 +91,6 @@ type Found = (Header, Location, Result<Node>);
 struct Lister<'a> {
     source: &'a dyn Source,
     input: SourceInput<'a>,
-    order: ByteOrder,
     header: FileHeader,
     limits: Limits,
 }
@@ -102,7 +100,7 @@ impl Lister<'_> {
         if offset + TAG_LEN > self.source.size() {
             return Ok(None);
         }
-        Ok(Tag::parse(self.input.bytes(offset, TAG_LEN as usize)?, self.order, offset).ok())
+        Ok(Tag::parse(self.input.bytes(offset, TAG_LEN as usize)?, self.header.order, offset).ok())
     }
 
     fn variable_tag(&mut self, offset: u64) -> Result<Option<Tag>> {
@@ -115,7 +113,7 @@ impl Lister<'_> {
 
     /// Tells a variable with a cut or damaged tag, and where it ends, from stray bytes.
     fn unknown_element(&mut self, offset: u64) -> Result<Option<(Error, u64)>> {
-        let (size, order) = (self.source.size(), self.order);
+        let (size, order) = (self.source.size(), self.header.order);
         let present = self.input.bytes(offset, (size - offset).min(TAG_LEN) as usize)?;
         if let Err(cut) = check_range(size, offset, TAG_LEN) {
             let spell = if order == ByteOrder::Big { u32::to_be_bytes } else { u32::to_le_bytes };
@@ -138,7 +136,8 @@ impl Lister<'_> {
     fn damaged_tail(&self, offset: u64) -> Result<Option<Error>> {
         let len = self.source.size() - offset;
         let is_all = offset == FILE_HEADER_LEN as u64 && len >= TAG_LEN;
-        let cause = match gaps::find_variable(self.source, self.order, offset..offset + len)? {
+        let cause = match gaps::find_variable(self.source, self.header.order, offset..offset + len)?
+        {
             Some(found) => format!("a tag is damaged, which hides the variable at byte {found}"),
             None if is_all || len > gaps::LONGEST_PADDING => {
                 format!("the last {len} bytes are no variable, as after a failed download")
@@ -150,7 +149,7 @@ impl Lister<'_> {
 
     fn compressed(&mut self, tag: Tag) -> Result<Found> {
         let present = tag.len.min(self.source.size() - tag.offset);
-        let (stream, header) = Stream::open(self.source, tag.offset, present, self.order)?;
+        let (stream, header) = Stream::open(self.source, tag.offset, present, self.header.order)?;
         // A file that lacks only the trailer can still be loaded without the checksum.
         let needed = tag.len.saturating_sub(4);
         let whole =
@@ -159,58 +158,68 @@ impl Lister<'_> {
         Ok((header, Location::Stream(stream), head))
     }
 
+    /// `next` is where the tag says that the variable ends, and becomes where it does.
     fn uncompressed(&mut self, tag: Tag, next: &mut u64) -> Result<Found> {
-        let start = Cursor {
-            order: self.order,
-            position: tag.offset,
-            end: tag.end().min(self.source.size()),
-        };
+        let end = tag.end().min(self.source.size());
+        let start = Cursor { order: self.header.order, position: tag.offset, end };
         if !self.ends_variable(*next)? {
             *next = tag.next;
         }
         let mut contents = start;
         let header = contents.header(&mut self.input)?;
-        let has_children =
-            matches!(header.flags.class, Class::Cell | Class::Struct | Class::Object);
-        let ends_soundly = || {
-            [self.source.size(), self.header.subsystem_offset].contains(next)
-                || gaps::has_named_array(self.source, self.order, *next)
-        };
+        let class = header.flags.class;
         // Finding the true end reads every header inside, which is most of a file of small arrays.
-        if has_children && !self.header.is_from_octave && start.end == tag.end() && ends_soundly() {
+        if class.has_children() && end == tag.end() && self.is_sound_end(*next) {
             let head = Ok(header.outline());
             return Ok((header, Location::Matrix(Matrix(start)), head));
         }
         let mut cursor = start;
         let mut feed = Separate { input: &mut self.input, visitor: &mut TopOnly };
         let mut head = Walk::new(&mut feed, self.limits).describe(&mut cursor, 0);
-        if start.end < tag.end() {
+        if end < tag.end() {
             head = self.check_cut(Cursor { end: tag.end(), ..start }).and(head);
         }
-        if !has_children && header.flags.class != Class::Char {
-            // Only padding may be missing.
-            let whole = check_range(self.source.size(), tag.offset, tag.len.saturating_sub(7));
-            head = whole.and(head);
-            let is_object = matches!(header.flags.class, Class::Function | Class::Opaque);
-            if is_object && contents.element(&mut self.input).is_ok() {
-                cursor = contents;
-            }
-            // An overstated length would hide what follows.
-            if cursor.position < tag.end()
-                && gaps::has_named_array(self.source, self.order, cursor.position)
-            {
-                *next = cursor.position;
-            }
-        } else if head.is_ok() && cursor.position < tag.end() {
-            if let Err(error) =
-                gaps::check_no_child(self.source, Cursor { end: tag.end(), ..cursor })
-            {
-                head = Err(error);
-            } else if self.ends_variable(cursor.position)? || !self.ends_variable(*next)? {
-                *next = cursor.position;
-            }
+        let is_opaque = matches!(class, Class::Function | Class::Opaque);
+        if is_opaque && contents.element(&mut self.input).is_ok() {
+            cursor = contents;
         }
-        Ok((header, Location::Matrix(Matrix(Cursor { end: start.end.min(*next), ..start })), head))
+        let rest = Cursor { end: tag.end(), ..cursor };
+        let head = match class.has_children() || class == Class::Char {
+            true => self.end_at_contents(rest, next, head)?,
+            false => self.end_at_length(tag, rest, next).and(head),
+        };
+        Ok((header, Location::Matrix(Matrix(Cursor { end: end.min(*next), ..start })), head))
+    }
+
+    fn is_sound_end(&self, offset: u64) -> bool {
+        !self.header.is_from_octave
+            && ([self.source.size(), self.header.subsystem_offset].contains(&offset)
+                || gaps::has_named_array(self.source, self.header.order, offset))
+    }
+
+    /// For the classes whose lengths Octave overstates. `rest` is what the contents leave over.
+    fn end_at_contents(
+        &mut self,
+        rest: Cursor,
+        next: &mut u64,
+        head: Result<Node>,
+    ) -> Result<Result<Node>> {
+        if head.is_err() || rest.remaining() == 0 {
+            return Ok(head);
+        }
+        let checked = gaps::check_no_child(self.source, rest);
+        if checked.is_ok() && (self.ends_variable(rest.position)? || !self.ends_variable(*next)?) {
+            *next = rest.position;
+        }
+        Ok(checked.and(head))
+    }
+
+    /// For any other class, whose length holds unless it hides a variable. Only padding may be missing.
+    fn end_at_length(&self, tag: Tag, rest: Cursor, next: &mut u64) -> Result<()> {
+        if rest.remaining() > 0 && gaps::has_named_array(self.source, rest.order, rest.position) {
+            *next = rest.position;
+        }
+        check_range(self.source.size(), tag.offset, tag.len.saturating_sub(7))
     }
 
     /// A length past the end of the file may be overstated, as Octave's are, or parts may be lost.

@@ -14,7 +14,7 @@ use matgpu_core::{Error, Result};
 
 use self::hdf5::{Disk, Link, Object, Superblock, Target};
 use self::walk::Walk;
-use crate::catalog::{Entry, Listing, Location, NO_SURVIVORS, with_remedy};
+use crate::catalog::{Entry, Listing, Location};
 use crate::source::check_range;
 use crate::{Limits, Node, Source, Visitor, identify};
 
@@ -48,10 +48,8 @@ pub(crate) fn list(source: &dyn Source, limits: Limits) -> Result<Option<Listing
     let explain = |error: Error| cut.clone().unwrap_or(error);
 
     let links = Object::read(disk, superblock.root).and_then(|root| root.links(disk));
-    let mut links = links.map_err(|fault| match &cut {
-        Some(cut) => with_remedy(cut, NO_SURVIVORS),
-        None => Error::from(fault).at(disk.offset(superblock.root)),
-    })?;
+    let mut links =
+        links.map_err(|fault| explain(Error::from(fault).at(disk.offset(superblock.root))))?;
     links.retain(|link| !HIDDEN.contains(&link.name.as_str()));
     limits.check_variables(links.len())?;
     if base == 0 && links.first().is_some_and(|link| is_from_octave(disk, link)) {

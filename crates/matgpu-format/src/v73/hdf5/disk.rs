@@ -11,7 +11,6 @@ use matgpu_core::{Error, ErrorKind};
 use super::heap::GlobalHeap;
 use super::{LibraryError, Result, damaged};
 use crate::Source;
-use crate::catalog::{NO_SURVIVORS, with_remedy};
 use crate::source::check_range;
 
 const BLOCK_LEN: usize = 4 << 10;
@@ -49,8 +48,7 @@ impl Superblock {
 
     pub(crate) fn read(source: &dyn Source, base: u64) -> Result<Self> {
         const SHORTEST_FILE: u64 = 100;
-        check_range(source.size(), base, SHORTEST_FILE)
-            .map_err(|cut| with_remedy(&cut, NO_SURVIVORS))?;
+        check_range(source.size(), base, SHORTEST_FILE)?;
         let mut bytes = [0; SHORTEST_FILE as usize];
         source.read_at(base, &mut bytes)?;
         let parsed = superblock::Superblock::parse(&mut Cursor::new(&bytes))?;
