@@ -1,7 +1,8 @@
 //! Loaded values as Python objects.
 
+use std::cell::RefCell;
 use std::convert::Infallible;
-use std::{ptr, sync::Arc};
+use std::{ptr, rc::Rc, sync::Arc};
 
 use matgpu::{Array, HostArray, Sparse, Struct, Text, Value, Variables};
 use pyo3::prelude::*;
@@ -49,7 +50,7 @@ pub(crate) fn dict<A: Exported>(
     variables: Variables<A>,
     textures: bool,
 ) -> PyResult<Bound<'_, PyDict>> {
-    let converter = Converter { py, textures };
+    let converter = Converter { py, textures, last_keys: RefCell::default() };
     for warning in variables.warnings() {
         converter.helpers()?.call_method1("warn", (warning,))?;
     }
@@ -61,20 +62,23 @@ pub(crate) fn dict<A: Exported>(
     Ok(dict)
 }
 
-#[derive(Clone, Copy)]
 struct Converter<'py> {
     py: Python<'py>,
     textures: bool,
+    /// The last struct's fields. Thousands in a row may have the same.
+    last_keys: RefCell<(Vec<String>, Keys<'py>)>,
 }
 
+type Keys<'py> = Rc<[Bound<'py, PyString>]>;
+
 impl<'py> Converter<'py> {
-    fn helpers(self) -> PyResult<&'py Bound<'py, PyModule>> {
+    fn helpers(&self) -> PyResult<&'py Bound<'py, PyModule>> {
         static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
         let import = || self.py.import("matgpu._values").map(Bound::unbind);
         Ok(MODULE.get_or_try_init(self.py, import)?.bind(self.py))
     }
 
-    fn value<A: Exported>(self, value: &Value<Arc<A>>) -> Object<'py> {
+    fn value<A: Exported>(&self, value: &Value<Arc<A>>) -> Object<'py> {
         match value {
             Value::Array(array) if self.textures && !array.layout().is_empty() => {
                 array.clone().export_texture(self.py)
@@ -90,7 +94,7 @@ impl<'py> Converter<'py> {
 
     /// Converts one child on each call. All the `[]` of a container are one value, and become one object.
     fn children<'a, A: Exported>(
-        self,
+        &self,
         mut values: impl Iterator<Item = &'a Value<Arc<A>>>,
     ) -> impl FnMut() -> Object<'py> {
         let mut empty: Option<(&Value<Arc<A>>, Bound<'py, PyAny>)> = None;
@@ -107,7 +111,7 @@ impl<'py> Converter<'py> {
         }
     }
 
-    fn text(self, text: &Text) -> Object<'py> {
+    fn text(&self, text: &Text) -> Object<'py> {
         if let ([1, _], Ok(units)) = (text.units().shape(), text.units().as_slice()) {
             return Ok(PyString::new(self.py, &String::from_utf16_lossy(units)).into_any());
         }
@@ -118,16 +122,24 @@ impl<'py> Converter<'py> {
         }
     }
 
-    fn sparse<A: Exported>(self, sparse: &Sparse<Arc<A>>) -> Object<'py> {
+    fn sparse<A: Exported>(&self, sparse: &Sparse<Arc<A>>) -> Object<'py> {
         let [data, indices, indptr] = [&sparse.values, &sparse.row_indices, &sparse.column_starts]
             .map(|vector| vector.clone().export(self.py, 1));
         let [rows, columns] = sparse.shape;
         self.helpers()?.call_method1("sparse", (data?, indices?, indptr?, (rows, columns)))
     }
 
-    fn structs<A: Exported>(self, array: &Struct<Arc<A>>) -> Object<'py> {
-        let names: Vec<_> =
-            array.field_names().iter().map(|name| PyString::new(self.py, name)).collect();
+    fn keys(&self, names: &[String]) -> Keys<'py> {
+        let last = &mut *self.last_keys.borrow_mut();
+        if last.0 != names {
+            *last =
+                (names.to_vec(), names.iter().map(|name| PyString::new(self.py, name)).collect());
+        }
+        last.1.clone()
+    }
+
+    fn structs<A: Exported>(&self, array: &Struct<Arc<A>>) -> Object<'py> {
+        let names = self.keys(array.field_names());
         let mut child = self.children(array.iter());
         let mut element = || {
             let dict = PyDict::new(self.py);

@@ -13,6 +13,7 @@ struct alignas(16) TileSpace {
 struct Tile {
     u32 width_log2, width, height;
     u32 own_height;  // Without the rows that repeat the last.
+    u32 columns_left;  // In the copy, from the tile's first on.
 };
 
 // Fills the tables of where the tile's columns and rows are.
@@ -34,7 +35,7 @@ __device__ inline Tile find_tile(const Copy& copy, TileSpace& space, u32 block) 
         space.y_from[y] = at.from, space.y_to[y] = at.to;
     }
     __syncthreads();
-    return {width_log2, width, height, min(height, copy.y_count - first_y)};
+    return {width_log2, width, height, min(height, copy.y_count - first_y), copy.x_count - first_x};
 }
 
 __device__ inline void convert_tile(const Copy& copy, TileSpace& space, Tile tile) {
@@ -69,27 +70,59 @@ __device__ inline void write_word(const u32* words, u32 len, u64 to, u32 word) {
     }
 }
 
-// Narrow items are packed into words, column by column, which they keep on their way out if they can.
+// The 4 bytes from any address. It reads up to 3 more on either side, within their aligned words.
+__device__ inline u32 read_word(u64 from) {
+    return __funnelshift_r(__ldg((const u32*)(from & ~3ull)), __ldg((const u32*)(from + 3 & ~3ull)), 8 * u32(from));
+}
+
+// Turns the rows of a square of items, each row a word, into its columns.
+template <class T> __device__ inline void turn(u32* square) {
+    const auto zip = [&](u32 a, u32 b, u32 low, u32 high) {
+        const u32 first = square[a], second = square[b];
+        square[a] = __byte_perm(first, second, low), square[b] = __byte_perm(first, second, high);
+    };
+    if (sizeof(T) == 2) return zip(0, 1, 0x5410, 0x7632);
+    zip(0, 1, 0x6240, 0x7351), zip(2, 3, 0x6240, 0x7351);
+    zip(0, 2, 0x5410, 0x7632), zip(1, 3, 0x5410, 0x7632);
+}
+
+// Narrow items are read in squares of a word's side, and kept in words, column by column. They stay
+// in words on their way out if they can.
 template <class T> __device__ inline void move_tile(const Copy& copy, TileSpace& space, Tile tile) {
-    constexpr u32 ITEMS = TILE_BYTES / sizeof(T), ROWS = ITEMS / THREADS, PER_WORD = 4 / sizeof(T);
+    constexpr u32 ITEMS = TILE_BYTES / sizeof(T), ROWS = ITEMS / THREADS, PER_WORD = 4 / sizeof(T), WORDS = ROWS / PER_WORD;
     const u32 thread = threadIdx.x, column_words = tile.height / PER_WORD, pitch = column_words + 1;
     u32* words = (u32*)space.items;
 
-    const u32 x = thread & (tile.width - 1), first_row = (thread >> tile.width_log2) * ROWS;
-    u32 packed[ROWS / PER_WORD] = {};
+    const u32 x = thread * PER_WORD & (tile.width - 1);
+    const auto square_row = [&](u32 k) { return (thread + k / PER_WORD * THREADS) * PER_WORD >> tile.width_log2; };
+    const auto row_from = [&](u32 k) { return space.y_from[square_row(k) * PER_WORD + k % PER_WORD]; };
+    const i64 from = space.x_from[x];
+    // The last columns go item by item, so that nothing is read past the source.
+    bool takes_words = x + 2 * PER_WORD <= tile.columns_left;
+    for (u32 item = 1; item < PER_WORD; item++) takes_words &= space.x_from[x + item] == from + i64(item * sizeof(T));
+    u32 packed[WORDS] = {};
+    if (takes_words) {
 #pragma unroll
-    for (u32 row = 0; row < ROWS; row++) {
-        const u32 item = __ldg((const T*)(space.x_from[x] + space.y_from[first_row + row]));
-        packed[row / PER_WORD] |= item << row % PER_WORD * 8 * sizeof(T);
+        for (u32 k = 0; k < WORDS; k++) packed[k] = read_word(from + row_from(k));
+    } else {
+#pragma unroll 1
+        for (u32 item = 0; item < PER_WORD; item++) {
+#pragma unroll
+            for (u32 k = 0; k < WORDS; k++) packed[k] |= u32(__ldg((const T*)(space.x_from[x + item] + row_from(k)))) << item * 8 * sizeof(T);
+        }
     }
-    for (u32 word = 0; word < ROWS / PER_WORD; word++) words[x * pitch + first_row / PER_WORD + word] = packed[word];
+#pragma unroll
+    for (u32 k = 0; k < WORDS; k++) {
+        if (k % PER_WORD == 0) turn<T>(packed + k);
+        words[(x + k % PER_WORD) * pitch + square_row(k)] = packed[k];
+    }
 
     const i64 first_to = space.y_to[0];
     const u32 len = tile.own_height * sizeof(T);
     const bool is_in_place = thread >= tile.own_height || space.y_to[thread] == first_to + i64(thread * sizeof(T));
     if (__syncthreads_and(is_in_place && len >= 4)) {
 #pragma unroll
-        for (u32 k = 0; k < ROWS / PER_WORD; k++) {
+        for (u32 k = 0; k < WORDS; k++) {
             const u32 column = (thread + k * THREADS) * tile.width / (ITEMS / PER_WORD);
             write_word(words + column * pitch, len, space.x_to[column] + first_to, thread & (column_words - 1));
         }
