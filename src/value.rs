@@ -137,6 +137,12 @@ impl<A> Cell<A> {
         self.0.get(index)
     }
 
+    /// Takes it apart, in the order of [`iter`](Self::iter).
+    #[doc(hidden)]
+    pub fn into_parts(self) -> Parts<A, impl Iterator<Item = Option<Value<A>>>> {
+        self.0.into_parts()
+    }
+
     /// The cells in column-major order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Value<A>> {
         self.0.iter()
@@ -176,11 +182,20 @@ impl<A> Struct<A> {
         )
     }
 
+    /// Takes it apart, in the order of [`iter`](Self::iter).
+    #[doc(hidden)]
+    pub fn into_parts(self) -> Parts<A, impl Iterator<Item = Option<Value<A>>>> {
+        self.children.into_parts()
+    }
+
     /// Every field of the first element, then of the second, and so on.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Value<A>> {
         self.children.iter()
     }
 }
+
+/// A container's shape, its children with `None` for each `[]`, and the value that those share.
+type Parts<A, I> = (Dims, I, Option<Box<Value<A>>>);
 
 /// The values in a container. Those that are `[]` take no memory.
 #[derive(Debug)]
@@ -207,6 +222,12 @@ impl<A> Children<A> {
             Some((_, value)) => value,
             None => self.empty.as_deref().expect("a gap has an empty value"),
         })
+    }
+
+    fn into_parts(self) -> Parts<A, impl Iterator<Item = Option<Value<A>>>> {
+        let mut assigned = self.assigned.into_iter().peekable();
+        let child = move |index| assigned.next_if(|(own, _)| *own == index).map(|(_, value)| value);
+        (self.shape, (0..self.len).map(child), self.empty)
     }
 
     fn try_map<B, E>(

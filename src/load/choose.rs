@@ -75,7 +75,9 @@ impl Workload {
             .round() as usize;
         let helpers =
             share.min(compressed / STRETCH_LEN as usize).saturating_sub(1).min(MOST_HELPERS);
-        let is_slow = (compressed + 1..compressed * 6).contains(&inflated);
+        // What shrank much repeats itself, and resolving that takes a few helpers by itself.
+        let highest_ratio = if helpers > 4 { 6 } else { 3 };
+        let is_slow = (compressed + 1..compressed * highest_ratio).contains(&inflated);
         if is_slow { helpers } else { 0 }
     }
 

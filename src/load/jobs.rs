@@ -9,8 +9,8 @@ use matgpu_cuda::{Inflater, Lane, Space};
 use super::choose::{self, Workload};
 use super::chunks::{Chunk, Decoder};
 use super::plan::{Walked, set_inflater};
-use super::reads::Read;
-use super::stage::{CAPACITY, Stage, WIDEST_GAP, least_share};
+use super::reads::{LEAST_SHARE, Read, Spread};
+use super::stage::{CAPACITY, Stage, WIDEST_GAP};
 use super::{Load, Task, assemble, on_gpu};
 
 #[derive(Clone, Copy)]
@@ -71,17 +71,18 @@ pub(super) fn run_all(load: &Load, tasks: &[Task], walked: &mut [Walked]) -> Res
     jobs.extend(deflated.into_iter().map(|(task, chunk)| (task, Job::Chunk(chunk))));
 
     let staged: usize = jobs.iter().map(|(_, job)| job.sizes().1 + WIDEST_GAP).sum();
-    let most_readers =
-        if matches!(load.arena.space(), Space::Device(_)) { Lane::MOST } else { usize::MAX };
-    let threads = (1 + staged / least_share(load.arena.space()))
-        .min(most_readers)
-        .max(inflating_threads)
-        .min(load.threads);
+    let (threads, readers) = match load.arena.space() {
+        Space::Device(_) => {
+            let lanes = lanes(&jobs).max(inflating_threads).min(load.threads);
+            (lanes, load.threads.min(Lane::MOST) / lanes)
+        }
+        _ => ((1 + staged / LEAST_SHARE).max(inflating_threads).min(load.threads), 1),
+    };
     let groups = groups(&jobs, (staged / threads / 2).min(CAPACITY));
     let work = |queue: &threads::Queue| {
         let (mut stage, mut decoder) = (Stage::default(), None::<Decoder>);
         for &(task, job) in queue.flat_map(|group| &jobs[groups[group].clone()]) {
-            let source = load.monitor.watch(tasks[task].file);
+            let source = Spread { source: load.monitor.watch(tasks[task].file), threads: readers };
             // SAFETY: the arrays live until all jobs have ended, and no two jobs write one element.
             let (id, result) = unsafe {
                 match job {
@@ -100,6 +101,15 @@ pub(super) fn run_all(load: &Load, tasks: &[Task], walked: &mut [Walked]) -> Res
     };
     threads::drain(threads, groups.len(), || load.monitor.poll(), work)?;
     refusals.check(load)
+}
+
+/// Each lane costs pinned memory and calls to the driver, which threads make in turn. So there are
+/// fewer for long reads, which several threads can make into one lane.
+fn lanes(jobs: &[(usize, Job)]) -> usize {
+    let weight =
+        |staged: usize| if staged > CAPACITY / 4 { staged / 4 } else { staged + WIDEST_GAP };
+    let total: usize = jobs.iter().map(|(_, job)| weight(job.sizes().1)).sum();
+    (1 + total / (CAPACITY / 2)).min(Lane::MOST)
 }
 
 /// Neighbouring jobs go to one thread, which can then place them together.

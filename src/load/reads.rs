@@ -1,17 +1,20 @@
 //! Data that lies in the file as it is: what a walk notes of it, and reading it.
 
+use std::sync::Mutex;
 use std::{mem, ops::Range};
 
-use matgpu_core::Result;
-use matgpu_cuda::Inflater;
+use matgpu_core::{Result, threads};
+use matgpu_cuda::{Inflater, Space};
 use matgpu_format::{ArrayId, Input, Source, SourceInput, Version};
 
 use super::Load;
 use super::plan::Mover;
 use super::route::{Copies, Routed};
-use super::stage::{CAPACITY, Stage, WIDEST_GAP, least_share};
+use super::stage::{CAPACITY, Stage, WIDEST_GAP};
 use crate::MatFile;
 
+/// Less is not worth a thread.
+pub(super) const LEAST_SHARE: usize = 192 << 10;
 const SHORT_COPY: usize = 8 << 10;
 const LONGEST_RANGE: usize = 256 << 10;
 
@@ -46,6 +49,31 @@ impl Read {
                 None => stage.copy_from(source, self.copies[0].clone()),
             }
         }
+    }
+}
+
+/// A source whose long reads are cut among threads.
+pub(super) struct Spread<S> {
+    pub source: S,
+    pub threads: usize,
+}
+
+impl<S: Source> Source for Spread<S> {
+    fn size(&self) -> u64 {
+        self.source.size()
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        let count = self.threads.min(buffer.len() / LEAST_SHARE);
+        if count <= 1 {
+            return self.source.read_at(offset, buffer);
+        }
+        let step = buffer.len().div_ceil(count);
+        let parts: Vec<_> = buffer.chunks_mut(step).map(Mutex::new).collect();
+        threads::for_each(count, parts.len(), |index| {
+            let part = &mut parts[index].lock().expect("one thread takes each part");
+            self.source.read_at(offset + (index * step) as u64, part)
+        })
     }
 }
 
@@ -126,7 +154,10 @@ impl Mover for Reads<'_> {
             // Most of a file's thousands of variables need only one.
             self.noted.reserve_exact(usize::from(self.noted.is_empty()));
             let Routed { copy, target, space } = routed;
-            let share = (len / self.load.threads).clamp(least_share(space), CAPACITY);
+            let share = match space {
+                Space::Device(_) => CAPACITY,
+                _ => (len / self.load.threads).clamp(LEAST_SHARE, CAPACITY),
+            };
             copy.for_each_share(share, &mut |copy| self.add(id, Routed { copy, target, space }));
         }
         if self.unreported > LONGEST_RANGE { self.report() } else { Ok(()) }

@@ -13,11 +13,6 @@ pub(super) const CAPACITY: usize = Lane::CAPACITY;
 /// Reading through a gap of this size costs about as much as another read.
 pub(super) const WIDEST_GAP: usize = 4 << 10;
 
-/// The least that is worth a thread of its own. One for a device needs a pinned lane as well.
-pub(super) fn least_share(space: Space) -> usize {
-    if matches!(space, Space::Device(_)) { 512 << 10 } else { 192 << 10 }
-}
-
 /// Copies are only certain to have run once it is finished. Dropping it abandons those that wait.
 #[derive(Default)]
 pub(super) struct Stage {

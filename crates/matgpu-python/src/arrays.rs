@@ -1,7 +1,7 @@
 //! NumPy arrays over matgpu's host memory.
 
 use std::ffi::c_void;
-use std::{ptr, sync::Arc};
+use std::ptr;
 
 use matgpu::{ElementType, HostArray, Scalar};
 use numpy::npyffi::{self, NpyTypes, PY_ARRAY_API, npy_intp};
@@ -11,7 +11,7 @@ use pyo3::sync::PyOnceLock;
 
 /// The `base` of a loaded NumPy array, which owns its memory.
 #[pyclass(frozen, module = "matgpu")]
-pub(crate) struct HostMemory(Arc<HostArray>);
+pub(crate) struct HostMemory(HostArray);
 
 #[pymethods]
 impl HostMemory {
@@ -39,11 +39,7 @@ pub(crate) fn dtype(py: Python<'_>, element: ElementType) -> PyResult<Bound<'_, 
 }
 
 /// A writeable view of the array's first `rank` dimensions. Any others must be 1.
-pub(crate) fn view(
-    py: Python<'_>,
-    array: Arc<HostArray>,
-    rank: usize,
-) -> PyResult<Bound<'_, PyAny>> {
+pub(crate) fn view(py: Python<'_>, array: HostArray, rank: usize) -> PyResult<Bound<'_, PyAny>> {
     let layout = array.layout();
     let memory = (array.as_ptr().cast(), &layout.strides()[..rank]);
     // SAFETY: the layout lies within the memory, which the view's base keeps alive and to which

@@ -121,7 +121,7 @@ impl DeviceArray {
 
     /// A copy on the host, made after all the work that is queued on the device.
     pub(crate) fn numpy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let host = Arc::new(py.detach(|| self.array.download()).translated()?);
+        let host = py.detach(|| self.array.download()).translated()?;
         let view = arrays::view(py, host, self.array.shape().len())?;
         if self.shape == self.array.shape() {
             Ok(view)

@@ -1,8 +1,7 @@
 //! Loaded values as Python objects.
 
 use std::cell::RefCell;
-use std::convert::Infallible;
-use std::{ptr, rc::Rc, sync::Arc};
+use std::{rc::Rc, sync::Arc};
 
 use matgpu::{Array, HostArray, Sparse, Struct, Text, Value, Variables};
 use pyo3::prelude::*;
@@ -19,26 +18,26 @@ type Object<'py> = PyResult<Bound<'py, PyAny>>;
 /// An array that has a Python counterpart.
 pub(crate) trait Exported: Array + 'static {
     /// Its first `rank` dimensions. Any others are 1.
-    fn export(self: Arc<Self>, py: Python<'_>, rank: usize) -> Object<'_>;
+    fn export(self, py: Python<'_>, rank: usize) -> Object<'_>;
 
-    fn export_texture(self: Arc<Self>, py: Python<'_>) -> Object<'_> {
+    fn export_texture(self, py: Python<'_>) -> Object<'_> {
         let rank = self.layout().shape().len();
         self.export(py, rank)
     }
 }
 
 impl Exported for HostArray {
-    fn export(self: Arc<Self>, py: Python<'_>, rank: usize) -> Object<'_> {
+    fn export(self, py: Python<'_>, rank: usize) -> Object<'_> {
         arrays::view(py, self, rank)
     }
 }
 
 impl Exported for matgpu::DeviceArray {
-    fn export(self: Arc<Self>, py: Python<'_>, rank: usize) -> Object<'_> {
-        Ok(Bound::new(py, DeviceArray::new(self, rank))?.into_any())
+    fn export(self, py: Python<'_>, rank: usize) -> Object<'_> {
+        Ok(Bound::new(py, DeviceArray::new(Arc::new(self), rank))?.into_any())
     }
 
-    fn export_texture(self: Arc<Self>, py: Python<'_>) -> Object<'_> {
+    fn export_texture(self, py: Python<'_>) -> Object<'_> {
         let make = || matgpu::Texture::from_device(&self, Default::default(), Default::default());
         Ok(Bound::new(py, Texture::new(py.detach(make).translated()?, self.layout()))?.into_any())
     }
@@ -56,8 +55,7 @@ pub(crate) fn dict<A: Exported>(
     }
     let dict = PyDict::new(py);
     for (key, value) in variables {
-        let Ok(shared) = value.try_map(&mut |array| Ok::<_, Infallible>(Arc::new(array)));
-        dict.set_item(key, converter.value(&shared)?)?;
+        dict.set_item(key, converter.value(value)?)?;
     }
     Ok(dict)
 }
@@ -78,37 +76,37 @@ impl<'py> Converter<'py> {
         Ok(MODULE.get_or_try_init(self.py, import)?.bind(self.py))
     }
 
-    fn value<A: Exported>(&self, value: &Value<Arc<A>>) -> Object<'py> {
+    fn value<A: Exported>(&self, value: Value<A>) -> Object<'py> {
         match value {
             Value::Array(array) if self.textures && !array.layout().is_empty() => {
-                array.clone().export_texture(self.py)
+                array.export_texture(self.py)
             }
-            Value::Array(array) => array.clone().export(self.py, array.layout().shape().len()),
-            Value::Text(text) => self.text(text),
-            Value::Sparse(sparse) => self.sparse(sparse),
-            Value::Cell(cell) => arrays::objects(self.py, cell.shape(), self.children(cell.iter())),
+            Value::Array(array) => {
+                let rank = array.layout().shape().len();
+                array.export(self.py, rank)
+            }
+            Value::Text(text) => self.text(&text),
+            Value::Sparse(sparse) => self.sparse(*sparse),
+            Value::Cell(cell) => {
+                let (shape, values, empty) = cell.into_parts();
+                arrays::objects(self.py, &shape, self.children(values, empty)?)
+            }
             Value::Struct(array) => self.structs(array),
             Value::Opaque { class } => self.helpers()?.call_method1("Opaque", (class,)),
         }
     }
 
-    /// Converts one child on each call. All the `[]` of a container are one value, and become one object.
-    fn children<'a, A: Exported>(
+    /// Converts one child on each call. All the `[]` of a container become one object.
+    fn children<A: Exported>(
         &self,
-        mut values: impl Iterator<Item = &'a Value<Arc<A>>>,
-    ) -> impl FnMut() -> Object<'py> {
-        let mut empty: Option<(&Value<Arc<A>>, Bound<'py, PyAny>)> = None;
-        move || {
-            let value = values.next().expect("a container has a value for each place");
-            if let Some((_, object)) = empty.as_ref().filter(|(known, _)| ptr::eq(*known, value)) {
-                return Ok(object.clone());
-            }
-            let object = self.value(value)?;
-            if value.as_array().is_some_and(|array| array.layout().shape() == [0, 0]) {
-                empty = Some((value, object.clone()));
-            }
-            Ok(object)
-        }
+        mut values: impl Iterator<Item = Option<Value<A>>>,
+        empty: Option<Box<Value<A>>>,
+    ) -> PyResult<impl FnMut() -> Object<'py>> {
+        let empty = empty.map(|empty| self.value(*empty)).transpose()?;
+        Ok(move || match values.next().expect("a container has a value for each place") {
+            Some(value) => self.value(value),
+            None => Ok(empty.clone().expect("a gap has an empty value")),
+        })
     }
 
     fn text(&self, text: &Text) -> Object<'py> {
@@ -122,9 +120,9 @@ impl<'py> Converter<'py> {
         }
     }
 
-    fn sparse<A: Exported>(&self, sparse: &Sparse<Arc<A>>) -> Object<'py> {
-        let [data, indices, indptr] = [&sparse.values, &sparse.row_indices, &sparse.column_starts]
-            .map(|vector| vector.clone().export(self.py, 1));
+    fn sparse<A: Exported>(&self, sparse: Sparse<A>) -> Object<'py> {
+        let [data, indices, indptr] = [sparse.values, sparse.row_indices, sparse.column_starts]
+            .map(|vector| vector.export(self.py, 1));
         let [rows, columns] = sparse.shape;
         self.helpers()?.call_method1("sparse", (data?, indices?, indptr?, (rows, columns)))
     }
@@ -138,20 +136,21 @@ impl<'py> Converter<'py> {
         last.1.clone()
     }
 
-    fn structs<A: Exported>(&self, array: &Struct<Arc<A>>) -> Object<'py> {
+    fn structs<A: Exported>(&self, array: Struct<A>) -> Object<'py> {
         let names = self.keys(array.field_names());
-        let mut child = self.children(array.iter());
+        let (shape, values, empty) = array.into_parts();
+        let mut child = self.children(values, empty)?;
         let mut element = || {
             let dict = PyDict::new(self.py);
             names.iter().try_for_each(|name| dict.set_item(name, child()?))?;
             Ok(dict.into_any())
         };
-        if array.shape().iter().all(|&extent| extent == 1) {
+        if shape.iter().all(|&extent| extent == 1) {
             element()
         } else if names.is_empty() {
-            self.helpers()?.call_method1("structs_without_fields", (array.shape(),))
+            self.helpers()?.call_method1("structs_without_fields", (&shape[..],))
         } else {
-            arrays::objects(self.py, array.shape(), element)
+            arrays::objects(self.py, &shape, element)
         }
     }
 }

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::{io, mem, process, time::Duration};
+use std::{hint, io, mem, process, time::Duration};
 
 /// After a longer pause, starting threads again is no part of the time worth saving.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -69,11 +69,12 @@ pub fn dismiss_idle() {
     }
 }
 
-/// No one waits for the lock, as its holder may not exist after a fork.
+/// No one waits long for the lock, as its holder may not exist after a fork.
 fn with_idle<T>(action: impl FnOnce(&mut Vec<Worker>) -> T) -> Option<T> {
     static IDLE: Mutex<(u32, Vec<Worker>)> = Mutex::new((0, Vec::new()));
     let process = process::id();
-    let (owner, workers) = &mut *IDLE.try_lock().ok()?;
+    let lock = |_| IDLE.try_lock().inspect_err(|_| hint::spin_loop()).ok();
+    let (owner, workers) = &mut *(0..200).find_map(lock)?;
     if mem::replace(owner, process) != process {
         // Their threads stayed in the parent, perhaps holding their channels' locks.
         mem::forget(mem::take(workers));

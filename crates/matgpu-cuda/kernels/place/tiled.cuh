@@ -60,14 +60,18 @@ __device__ inline void convert_tile(const Copy& copy, TileSpace& space, Tile til
     store(copy, addresses, values);
 }
 
-// One thread's share of writing `len` bytes from shared memory to any address, in aligned words.
+// Of `len` bytes that go from shared memory to any address, writes one aligned word.
 __device__ inline void write_word(const u32* words, u32 len, u64 to, u32 word) {
-    const u32 head = (0 - to) % 4, tail = (len - head) % 4;
+    const u32 head = (0 - to) % 4;
     if (head + 4 * word + 4 <= len) __stwb((u32*)(to + head) + word, __funnelshift_r(words[word], words[word + 1], 8 * head));
-    if (word < head + tail) {
-        const u32 byte = word < head ? word : len - 1 - (word - head);
-        __stwb((u8*)to + byte, ((const u8*)words)[byte]);
-    }
+}
+
+constexpr u32 MOST_LEFT_OVER = 8;
+
+// Writes one of the bytes that those words leave over at either end.
+__device__ inline void write_left_over(const u32* words, u32 len, u64 to, u32 nth) {
+    const u32 head = (0 - to) % 4, tail = (len - head) % 4, byte = nth < head ? nth : len - 1 - (nth - head);
+    if (nth < head + tail) __stwb((u8*)to + byte, ((const u8*)words)[byte]);
 }
 
 // The 4 bytes from any address. It reads up to 3 more on either side, within their aligned words.
@@ -125,6 +129,9 @@ template <class T> __device__ inline void move_tile(const Copy& copy, TileSpace&
         for (u32 k = 0; k < WORDS; k++) {
             const u32 column = (thread + k * THREADS) * tile.width / (ITEMS / PER_WORD);
             write_word(words + column * pitch, len, space.x_to[column] + first_to, thread & (column_words - 1));
+        }
+        for (u32 column = thread / MOST_LEFT_OVER; column < tile.width; column += THREADS / MOST_LEFT_OVER) {
+            write_left_over(words + column * pitch, len, space.x_to[column] + first_to, thread % MOST_LEFT_OVER);
         }
         return;
     }
