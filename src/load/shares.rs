@@ -2,7 +2,7 @@
 //! the walk of one that holds many values, as that takes longer than reading them.
 
 use matgpu_core::{ErrorKind, Result, threads};
-use matgpu_cuda::{Arena, Lane, Space};
+use matgpu_cuda::{Arena, Space};
 use matgpu_format::{Node, Share};
 
 use super::plan::{Planner, Walked};
@@ -13,6 +13,8 @@ use crate::budget::Tab;
 
 /// Walking this many takes as long as starting a thread, and shows that more are likely.
 const VALUES_BEFORE_SHARING: usize = 256;
+/// Each hops through all that comes before it, so more would add work and save little time.
+const MOST_SHARES: usize = 8;
 
 pub(super) fn walk(load: &Load, task: &Task, threads: usize, stage: &mut Stage) -> Result<Walked> {
     let catalog = task.file.catalog();
@@ -25,7 +27,7 @@ pub(super) fn walk(load: &Load, task: &Task, threads: usize, stage: &mut Stage) 
     let (mut walked, tab) = finish(planner, node)?;
     let Some(rest) = rest else { return Ok(walked) };
 
-    let shares = rest.divide(threads.min(Lane::MOST));
+    let shares = rest.divide(threads.min(MOST_SHARES));
     let parts =
         threads::map(threads, shares.len(), |index| walk_share(load, task, &shares[index]))?;
     if parts.iter().any(|(part, _)| part.is_none()) {

@@ -59,8 +59,6 @@ pub trait Input {
 pub struct ReadAhead {
     buffer: Vec<u8>,
     start: u64,
-    /// Where the last request ended.
-    position: u64,
 }
 
 impl ReadAhead {
@@ -74,16 +72,15 @@ impl ReadAhead {
     pub fn bytes(&mut self, source: &dyn Source, offset: u64, len: usize) -> Result<&[u8]> {
         let end = self.start + self.buffer.len() as u64;
         if offset < self.start || offset.saturating_add(len as u64) > end {
-            self.refill(source, offset, len, offset.abs_diff(self.position))?;
+            self.refill(source, offset, len, offset.abs_diff(end))?;
         }
-        self.position = offset + len as u64;
         Ok(&self.buffer[(offset - self.start) as usize..][..len])
     }
 
     #[cold]
     fn refill(&mut self, source: &dyn Source, offset: u64, len: usize, gap: u64) -> Result<()> {
         check_range(source.size(), offset, len as u64)?;
-        let grown = if gap <= Self::CHEAP_LEN as u64 / 2 { self.buffer.len() * 2 } else { 0 };
+        let grown = if gap <= Self::CHEAP_LEN as u64 { self.buffer.len() * 2 } else { 0 };
         let ahead = grown.clamp(Self::SHORTEST_READ, Self::LONGEST_READ).max(len);
         self.buffer.resize((ahead as u64).min(source.size() - offset) as usize, 0);
         self.start = offset;
