@@ -1,6 +1,7 @@
 //! One long stream that several threads inflate gives what one thread gives, sound or damaged.
 
 use matgpu::{LoadOptions, MatFile, Scalar};
+use matgpu_format::zlib::{STRETCH_LEN, StreamInput, Stretch, StretchInflater};
 
 use crate::common::level5::Writer;
 use crate::common::{seeded, streams};
@@ -43,4 +44,31 @@ fn helpers_change_neither_a_value_nor_a_message() {
             "seed {seed}"
         );
     }
+}
+
+#[test]
+fn stretches_that_are_resolved_ahead_of_the_walker_give_the_same_bytes() {
+    let rng = &mut seeded(6);
+    // Values from a short list are matches, so most bytes of a stretch come from before it.
+    let values: Vec<_> = (0..500).map(|_| rng.u64(..).to_le_bytes()).collect();
+    let data: Vec<u8> = (0..2 << 20).flat_map(|_| values[rng.usize(..500)]).collect();
+    let stream = streams::deflate(&data, zlib_rs::DeflateConfig::new(4), None);
+    let len = stream.len() as u64;
+
+    let (mut inflater, mut cut) = (StretchInflater::default(), 0);
+    let (mut seam, mut resolved) = (None, 0);
+    let ahead = |mut stretch: Stretch| {
+        let before = seam.take().or(stretch.seam());
+        cut = Some(cut + STRETCH_LEN).filter(|&cut| cut < len)?;
+        inflater.inflate(&stream, cut, len, &mut stretch);
+        before.inspect(|before| stretch.join(before));
+        seam = stretch.seam();
+        resolved += usize::from(stretch.is_slow_to_resolve());
+        stretch.resolve();
+        Some(stretch)
+    };
+    let mut inflated = vec![0; data.len()];
+    let input = StreamInput::new(&stream, 0, len).unwrap();
+    input.helped_by(Box::new(ahead)).read_exact(0, &mut inflated).unwrap();
+    assert!(inflated == data && resolved >= 3, "{resolved} resolved ahead");
 }
