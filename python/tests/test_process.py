@@ -55,10 +55,10 @@ def test_a_forked_worker_loads_while_its_parent_does(samples):
 
 def test_a_fork_finds_no_idle_threads_and_needs_none(save):
     code = """
-        import ctypes, os, sys, matgpu
+        import ctypes, glob, os, sys, matgpu
         load = lambda: matgpu.load(sys.argv[1], device="cpu", threads=4)["A"].sum()
         def workers():
-            names = (open(f"/proc/self/task/{n}/comm").read() for n in os.listdir("/proc/self/task"))
+            names = (open(path).read() for path in glob.glob("/proc/self/task/*/comm"))
             return sum(name.startswith("matgpu") for name in names)
         # C's own fork runs none of Python's hooks.
         for fork in (ctypes.PyDLL(None).fork, os.fork):
