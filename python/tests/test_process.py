@@ -64,7 +64,7 @@ def test_a_fork_finds_no_idle_threads_and_needs_none(save):
         for fork in (ctypes.PyDLL(None).fork, os.fork):
             total = load()
             if not (child := fork()):
-                os._exit(load() != total)
+                os._exit(int(load() != total))
             print(os.waitpid(child, 0)[1], end=" ")
         print(workers())
     """
