@@ -199,7 +199,8 @@ impl LoadOptions {
     }
 
     pub(crate) fn thread_count(&self) -> usize {
-        self.threads.unwrap_or_else(matgpu_core::threads::available)
+        let wanted = self.threads.unwrap_or_else(matgpu_core::threads::available);
+        wanted.min(crate::available::affordable_threads())
     }
 }
 

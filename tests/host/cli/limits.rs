@@ -82,3 +82,11 @@ fn text_that_is_too_long_to_transcode_is_refused() {
     let printed = capped(&Folder::holding(w.file(&[text])), 1, "load in.mat --to host");
     assert_says(printed.err, &["memory that is available"]);
 }
+
+#[test]
+fn threads_leave_a_limited_address_space_to_the_data() {
+    let w = Writer::V6;
+    let folder =
+        Folder::holding(w.file(&[cells_of("c", 100_000, &w.doubles("", &[1, 1], &[7.0]))]));
+    folder.run_limited(0, "load in.mat --to host --threads 16", libc::RLIMIT_AS, 400 << 20);
+}
