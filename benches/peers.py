@@ -145,11 +145,12 @@ class Peers:
     def timer(self, job: Job) -> Callable[[], float]:
         paths = self.store.paths(job.case.workload)
         if job.peer in PROGRAMS:
-            # As in `matgpu load --repeat`, a load to the GPU finds its ring pinned already.
-            repeat = 2 if job.case.to == "gpu" else 1
+            # The C API repeats within a process where the command does, as first loads warm up.
+            repeat = self.repeat if job.peer == "C API" and job.case.to != "pinned" else 1
             options = job.case.arguments() if job.peer == "C API" else []
             arguments: programs.Command = [*options, *paths]
-            return lambda: load_times(self.found[job.peer], repeat, arguments, self.timeout)[-1]
+            program = self.found[job.peer]
+            return lambda: median(load_times(program, repeat, arguments, self.timeout))
         if job.peer == "h5py visit":
             return partial(stopwatch, partial(visit, paths[0]))
         if job.peer == "NumPy alone":
