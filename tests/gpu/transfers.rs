@@ -72,6 +72,15 @@ fn any_shape_goes_up_into_any_layout_and_comes_back() {
     }
 }
 
+/// Uploads over poison, which must stay in the padding and nowhere else.
+fn check_upload(host: HostArray, to: Arrangement, stream: &Stream) {
+    let what = format!("{host:?} to {to:?}");
+    let mut device = DeviceArray::new(gpu(), host.element(), host.shape(), to).unwrap();
+    poison(&mut device);
+    let (device, host) = host.upload_into(device, stream).unwrap().wait().unwrap();
+    assert_holds(&device, &host, POISON, &what);
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn narrow_items_reach_columns_of_any_alignment() {
@@ -83,11 +92,7 @@ fn narrow_items_reach_columns_of_any_alignment() {
         let shape: Vec<_> = shapes[round % shapes.len()].iter().map(grown).collect();
         let element = if rng.bool() { Scalar::U8 } else { Scalar::I16 }.into();
         let to = Arrangement { order: Order::Row, ..random_arrangement(rng) };
-        let mut device = DeviceArray::new(gpu(), element, &shape, to).unwrap();
-        poison(&mut device);
-        let upload = random_array(rng, element, &shape).upload_into(device, &stream).unwrap();
-        let (device, host) = upload.wait().unwrap();
-        assert_holds(&device, &host, POISON, &format!("{shape:?} {element} to {to:?}"));
+        check_upload(random_array(rng, element, &shape), to, &stream);
     }
 }
 
@@ -96,12 +101,7 @@ fn narrow_items_reach_columns_of_any_alignment() {
 fn many_odd_columns_of_narrow_items_go_up_in_words() {
     let (rng, stream) = (&mut Rng::with_seed(3), Stream::new(gpu()).unwrap());
     for (scalar, shape) in [(Scalar::U8, [1001, 9000]), (Scalar::U16, [255, 34_000])] {
-        let element = scalar.into();
-        let mut device = DeviceArray::new(gpu(), element, &shape, Packing::Pitched.into()).unwrap();
-        poison(&mut device);
-        let upload = random_array(rng, element, &shape).upload_into(device, &stream).unwrap();
-        let (device, host) = upload.wait().unwrap();
-        assert_holds(&device, &host, POISON, &format!("{shape:?} {element}"));
+        check_upload(random_array(rng, scalar.into(), &shape), Packing::Pitched.into(), &stream);
     }
 }
 

@@ -1,13 +1,13 @@
 //! A variable of many values that several threads walk gives what one thread gives, sound or damaged.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use matgpu::{ErrorKind, Limits, LoadOptions, MatFile, Result, Source};
+use matgpu::{ErrorKind, Limits, LoadOptions, MatFile, Source};
 
 use crate::common::level5::Writer;
 use crate::common::trees::Trees;
 use crate::common::{expected, seeded};
-use crate::support::{selecting, try_load};
+use crate::support::{Logged, selecting, try_load};
 
 const SOUND: Trees = Trees { writer: Writer::V6, overstates: None };
 
@@ -77,35 +77,12 @@ fn limits_hold_for_all_threads_together_and_a_second_walk_is_not_counted_twice()
     }
 }
 
-struct Watched {
-    bytes: Vec<u8>,
-    is_cached: bool,
-    total: Mutex<usize>,
-}
-
-impl Source for Watched {
-    fn size(&self) -> u64 {
-        self.bytes.size()
-    }
-
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        *self.total.lock().unwrap() += buffer.len();
-        self.bytes.read_at(offset, buffer)
-    }
-
-    fn is_cached(&self) -> bool {
-        self.is_cached
-    }
-}
-
 #[test]
 fn only_a_cached_source_is_read_again_by_each_share() {
-    let passes = [false, true].map(|is_cached| {
-        let bytes = SOUND.file(&mut seeded(4));
-        let source = Arc::new(Watched { bytes, is_cached, total: Mutex::new(0) });
-        let file = MatFile::from_source("watched", source.clone(), Limits::default()).unwrap();
+    let passes = [Logged::open, Logged::open_as_cached].map(|open| {
+        let (file, log) = open(SOUND.file(&mut seeded(4)));
         file.load_host(&LoadOptions::new().threads(8)).unwrap();
-        *source.total.lock().unwrap() as f64 / source.size() as f64
+        log.take_total() as f64 / file.size() as f64
     });
     assert!(passes[0] < 1.6 && passes[1] > 1.6, "{passes:?}");
 }

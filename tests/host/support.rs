@@ -58,6 +58,7 @@ pub(crate) fn assert_says(said: impl ToString, parts: &[&str]) {
 pub(crate) struct Logged {
     bytes: Vec<u8>,
     size: u64,
+    is_cached: bool,
     reads: Mutex<Vec<Range<u64>>>,
 }
 
@@ -67,7 +68,15 @@ impl Logged {
     }
 
     pub(crate) fn open_as_start_of(size: u64, bytes: Vec<u8>) -> (MatFile, Arc<Self>) {
-        let source = Arc::new(Self { bytes, size, reads: Mutex::default() });
+        Self { bytes, size, is_cached: false, reads: Mutex::default() }.opened()
+    }
+
+    pub(crate) fn open_as_cached(bytes: Vec<u8>) -> (MatFile, Arc<Self>) {
+        Self { size: bytes.len() as u64, bytes, is_cached: true, reads: Mutex::default() }.opened()
+    }
+
+    fn opened(self) -> (MatFile, Arc<Self>) {
+        let source = Arc::new(self);
         (MatFile::from_source("logged", source.clone(), Limits::default()).unwrap(), source)
     }
 
@@ -93,5 +102,9 @@ impl Source for Logged {
         front.copy_from_slice(&present[..front.len()]);
         back.fill(0);
         Ok(())
+    }
+
+    fn is_cached(&self) -> bool {
+        self.is_cached
     }
 }
