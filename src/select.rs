@@ -14,7 +14,7 @@ use crate::subscripts::{Subscripts, Subset};
 pub(crate) struct Selector<'a> {
     /// One for the variable, and one for each child that is entered.
     frames: Vec<Frame<'a>>,
-    is_done: SmallVec<[bool; 8]>,
+    is_done: SmallVec<bool, 8>,
     unfinished: usize,
 }
 
@@ -25,7 +25,7 @@ struct Frame<'a> {
     /// What those take from it, if it is a container. It is found on the first child.
     choices: Option<Choices<'a>>,
     /// The paths that ended above it, each with the number of levels since.
-    covering: SmallVec<[(usize, usize); 1]>,
+    covering: SmallVec<(usize, usize), 1>,
 }
 
 #[derive(Default)]
@@ -58,7 +58,7 @@ impl<'a> Selector<'a> {
     pub(crate) fn new(paths: impl Iterator<Item = &'a [Step]>) -> Self {
         let arriving: Vec<_> = paths.enumerate().collect();
         Self {
-            is_done: SmallVec::from_elem(false, arriving.len()),
+            is_done: smallvec::from_elem(false, arriving.len()),
             unfinished: arriving.len(),
             frames: vec![Frame { arriving, ..Frame::default() }],
         }
@@ -84,7 +84,7 @@ impl<'a> Selector<'a> {
             let ending = ending.iter().filter(|(_, subset)| subset.as_ref().is_none_or(has_child));
             child.covering.extend(ending.map(|&(path, _)| (path, 1)));
         }
-        child.covering.retain(|&mut (_, levels)| levels <= depth);
+        child.covering.retain(|&(_, levels)| levels <= depth);
         let is_wanted = !child.arriving.is_empty() || !child.covering.is_empty();
         if is_wanted {
             self.frames.push(child);

@@ -102,7 +102,7 @@ impl Subscripts {
 /// The elements that subscripts pick from an array.
 #[derive(Clone, Debug)]
 pub(crate) struct Subset {
-    pub spans: SmallVec<[Span; 4]>,
+    pub spans: SmallVec<Span, 4>,
     extents: Dims,
     /// The shape that MATLAB would give them.
     pub shape: Dims,
@@ -123,7 +123,7 @@ impl Subset {
                 Error::invalid(format!("subscript {position} is {index}, but it runs from 1 to {extent} in a {shape} array"))
             })
         };
-        let spans: SmallVec<[Span; 4]> =
+        let spans: SmallVec<Span, 4> =
             subscripts.iter().enumerate().map(span).collect::<Result<_>>()?;
 
         let mut result: Dims = spans.iter().map(|span| span.count).collect();
@@ -135,7 +135,7 @@ impl Subset {
                 (_, Some(only), None) => only,
                 _ => 1,
             };
-            result = Dims::from_elem(1, axis.max(1) + 1);
+            result = smallvec::from_elem(1, axis.max(1) + 1);
             result[axis] = spans[0].count;
         }
         while result.len() > 2 && result.last() == Some(&1) {

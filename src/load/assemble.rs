@@ -179,7 +179,7 @@ impl Assembler<'_> {
         let empty = (assigned.len() < len)
             .then(|| self.value(&Node::empty(), None).map(Box::new))
             .transpose()?;
-        Ok(Box::new(Children { shape: Dims::from_slice(container.shape), len, assigned, empty }))
+        Ok(Box::new(Children { shape: Dims::from(container.shape), len, assigned, empty }))
     }
 
     /// This request's copy of an array, cut to `len` if it is a vector that may be longer.

@@ -70,7 +70,7 @@ pub(super) struct Planner<'a, 's, M> {
     pub tab: Tab<'a>,
     stage: &'s mut Stage,
     /// For the arrays of the value at hand.
-    routes: SmallVec<[Route; 1]>,
+    routes: SmallVec<Route, 1>,
     /// The requests whose buffers have an array.
     fitted: BTreeSet<usize>,
     pub outputs: Vec<Output>,
@@ -261,7 +261,7 @@ impl<M: Mover> Visitor for Planner<'_, '_, M> {
         if id % 1024 == 1023 {
             self.load.monitor.advance(0)?;
         }
-        for (request, slice) in self.selector.takers().collect::<SmallVec<[_; 2]>>() {
+        for (request, slice) in self.selector.takers().collect::<SmallVec<_, 2>>() {
             self.add_output(id, request, slice, (role, element, shape))?;
         }
         Ok(id)

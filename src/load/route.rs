@@ -33,7 +33,7 @@ pub(super) struct Routed {
     pub space: Space,
 }
 
-pub(super) type Copies = SmallVec<[Routed; 1]>;
+pub(super) type Copies = SmallVec<Routed, 1>;
 
 /// Cuts copies from a stream, which cannot go back, into parts in the order of their sources.
 /// `cut` gives a copy's longest span and widest gap.

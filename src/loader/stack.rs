@@ -72,7 +72,7 @@ pub(super) fn request<'a>(
 
 fn move_axis(layout: &Layout, from: usize, to: usize) -> Result<Layout> {
     let [shape, strides] = [layout.shape(), layout.strides()].map(|numbers| {
-        let mut numbers = Dims::from_slice(numbers);
+        let mut numbers = Dims::from(numbers);
         let moved = numbers.remove(from);
         numbers.insert(to, moved);
         numbers

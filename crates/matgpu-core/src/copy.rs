@@ -37,7 +37,7 @@ pub struct StridedCopy {
     pub to: usize,
     /// What happens to each scalar.
     pub conversion: Conversion,
-    axes: SmallVec<[Axis; 3]>,
+    axes: SmallVec<Axis, 3>,
 }
 
 impl StridedCopy {
@@ -49,7 +49,7 @@ impl StridedCopy {
         conversion: Conversion,
         axes: impl IntoIterator<Item = Axis>,
     ) -> Option<Self> {
-        let mut sorted = SmallVec::<[Axis; 3]>::new();
+        let mut sorted = SmallVec::<Axis, 3>::new();
         for axis in axes {
             match axis.count {
                 0 => return None,

@@ -128,7 +128,7 @@ impl Layout {
         let size_bytes = plane << u32::from(split_complex);
         Ok(Self {
             element,
-            shape: Dims::from_slice(shape),
+            shape: Dims::from(shape),
             strides,
             arrangement,
             imaginary_offset,
@@ -178,7 +178,7 @@ impl Layout {
         if span > layout.size_bytes {
             layout.arrangement.packing = Packing::Pitched;
         }
-        Ok(Self { strides: Dims::from_slice(strides), size_bytes: span, ..layout })
+        Ok(Self { strides: Dims::from(strides), size_bytes: span, ..layout })
     }
 
     /// The type of the elements.
@@ -275,11 +275,7 @@ impl Layout {
             _ => long.next().filter(|&(&own, _)| own == extent).map(|(_, &stride)| stride),
         };
         let strides = shape.iter().map(stride).collect::<Option<Dims>>()?;
-        long.next().is_none().then(|| Self {
-            shape: Dims::from_slice(shape),
-            strides,
-            ..self.clone()
-        })
+        long.next().is_none().then(|| Self { shape: Dims::from(shape), strides, ..self.clone() })
     }
 }
 
@@ -310,7 +306,7 @@ fn strides(
     rules: PitchRules,
 ) -> Option<(Dims, usize)> {
     let count = element_count(shape)?;
-    let mut strides = Dims::from_elem(0, shape.len());
+    let mut strides: Dims = smallvec::from_elem(0, shape.len());
     let mut stride = item;
     for (position, axis) in axis_order(shape.len(), arrangement).enumerate() {
         strides[axis] = stride;

@@ -35,7 +35,7 @@ pub use text::{ByteSize, Printable, ShapeText};
 pub use view::{Span, StoredBox, View};
 
 /// One number for each axis of an array.
-pub type Dims = smallvec::SmallVec<[usize; 4]>;
+pub type Dims = smallvec::SmallVec<usize, 4>;
 
 /// The number of elements in an array of this shape, unless it overflows.
 pub fn element_count(shape: &[usize]) -> Option<usize> {

@@ -29,7 +29,7 @@ pub unsafe fn place(copy: &StridedCopy, source: &[u8]) {
         Some((len, outer)) => (Item::Bytes(len), outer),
         None => (Item::Converted(copy.conversion), copy.axes()),
     };
-    let mut axes = SmallVec::<[Axis; 4]>::from_slice(axes);
+    let mut axes = SmallVec::<Axis, 4>::from(axes);
     if axes.is_empty() {
         axes.push(Axis { count: 1, from_stride: 0, to_stride: 0 });
     }

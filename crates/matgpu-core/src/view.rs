@@ -97,7 +97,7 @@ pub struct View {
     to: Scalar,
     imaginary_offset: usize,
     /// Each span, with the stride of its positions in the destination.
-    spans: SmallVec<[(Span, usize); 4]>,
+    spans: SmallVec<(Span, usize), 4>,
 }
 
 impl View {
@@ -113,7 +113,7 @@ impl View {
         };
         let spans = spans.iter().map(|span| (*span, stride(span))).take(shape.len()).collect();
         let shape =
-            if to.is_empty() { Dims::from_elem(0, shape.len()) } else { Dims::from_slice(shape) };
+            if to.is_empty() { smallvec::from_elem(0, shape.len()) } else { Dims::from(shape) };
         Self {
             shape,
             class,
@@ -172,8 +172,8 @@ impl View {
         if (0..self.shape.len()).any(|axis| present(axis) == 0) {
             return;
         }
-        let mut strides = Dims::from_elem(stored.encoding.stride, self.shape.len());
-        let mut weights = Dims::from_elem(1, self.shape.len());
+        let mut strides: Dims = smallvec::from_elem(stored.encoding.stride, self.shape.len());
+        let mut weights: Dims = smallvec::from_elem(1, self.shape.len());
         for axis in 1..self.shape.len() {
             strides[axis] = strides[axis - 1] * stored.extent[axis - 1];
             weights[axis] = if axis > last { weights[axis - 1] * self.shape[axis - 1] } else { 1 };
@@ -214,7 +214,7 @@ impl View {
         take: &mut impl FnMut(StridedCopy),
     ) {
         let mut to = 0;
-        let mut axes = SmallVec::<[Axis; 5]>::new();
+        let mut axes = SmallVec::<Axis, 5>::new();
         for ((range, from_stride), &(span, to_stride)) in ranges.zip(&self.spans) {
             let hits = span.within(range.clone());
             if hits.is_empty() {

@@ -53,7 +53,7 @@ impl Node {
     /// MATLAB's `[]`, which is also the value of anything never assigned.
     pub fn empty() -> Self {
         let kind = Kind::Dense { element: Scalar::F64.into(), id: None };
-        Self { shape: Dims::from_slice(&[0, 0]), kind }
+        Self { shape: Dims::from([0, 0]), kind }
     }
 
     /// Whether this is `[]`.

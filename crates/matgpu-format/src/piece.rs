@@ -22,8 +22,8 @@ impl Piece {
     /// A piece that covers all of an array of this shape.
     pub(crate) fn whole(shape: &[usize], encoding: Encoding, stored: Stored) -> Self {
         Self {
-            origin: Dims::from_elem(0, shape.len()),
-            extent: Dims::from_slice(shape),
+            origin: smallvec::from_elem(0, shape.len()),
+            extent: Dims::from(shape),
             encoding,
             stored,
         }
@@ -50,7 +50,7 @@ pub enum Stored {
 }
 
 /// The filters that a writer applied to a piece, first to last.
-pub type Filters = SmallVec<[Filter; 4]>;
+pub type Filters = SmallVec<Filter, 4>;
 
 /// One reversible step between elements and stored bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

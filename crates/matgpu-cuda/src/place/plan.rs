@@ -16,7 +16,7 @@ const TILE_SIDE: usize = 32;
 /// A transpose with a side this short needs no tile: a warp makes only so many runs on that side.
 const THIN: usize = 4;
 
-type Axes = SmallVec<[Axis; MOST_AXES]>;
+type Axes = SmallVec<Axis, MOST_AXES>;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -69,7 +69,7 @@ fn strides(axis: &Axis) -> [i64; 2] {
 impl DeviceCopy {
     /// Both ends of `copy` are addresses.
     pub(super) fn new(copy: &StridedCopy) -> Self {
-        let mut axes = Axes::from_slice(copy.axes());
+        let mut axes = Axes::from(copy.axes());
         let Conversion { from, swap, via, to } = copy.conversion;
         let source_bits = axes.iter().fold(copy.from, |bits, axis| bits | axis.from_stride);
         let mut plan = Self {
@@ -189,7 +189,7 @@ fn arrange_for_tiles(axes: &mut Axes, item_bytes: usize) -> Option<usize> {
     if axes.is_sorted_by_key(|axis| axis.from_stride) {
         return None;
     }
-    let mut by_source: SmallVec<[usize; MOST_AXES]> = (0..axes.len()).collect();
+    let mut by_source: SmallVec<usize, MOST_AXES> = (0..axes.len()).collect();
     by_source.sort_by_key(|&index| axes[index].from_stride);
     let shared =
         by_source.iter().zip(0..).take_while(|&(&index, position)| index == position).count();
@@ -197,7 +197,7 @@ fn arrange_for_tiles(axes: &mut Axes, item_bytes: usize) -> Option<usize> {
         return None;
     }
     // The axes that make the destination contiguous are kept for y.
-    let mut kept = SmallVec::<[usize; MOST_AXES]>::new();
+    let mut kept = SmallVec::<usize, MOST_AXES>::new();
     for index in (shared..axes.len()).filter(|&index| index != by_source[shared]) {
         if kept.iter().map(|&index| axes[index].count).product::<usize>() < TILE_SIDE {
             kept.push(index);

@@ -145,7 +145,7 @@ impl CudaArray {
                 .checked(&format!("allocate a {} {element} CUDA array", ShapeText(shape)))
         };
         create().or_else(|_| crate::release_cached_memory().and_then(|()| create()))?;
-        let (handle, shape) = (handle.expose_provenance(), Dims::from_slice(shape));
+        let (handle, shape) = (handle.expose_provenance(), Dims::from(shape));
         let extent = extents.map(|(size, _)| size.max(1));
         Ok(Self(Arc::new(Shared {
             gpu,

@@ -180,6 +180,6 @@ impl Matrix {
                 )?;
             }
         }
-        Ok(Node { shape: Dims::from_slice(&self.shape), kind: kind(id) })
+        Ok(Node { shape: Dims::from(&self.shape[..]), kind: kind(id) })
     }
 }

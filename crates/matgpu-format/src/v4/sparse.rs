@@ -60,7 +60,7 @@ pub(super) fn describe(
         parts = Some(Box::new(SparseParts { column_starts, row_indices, values }));
     }
     let kind = Kind::Sparse { element, nonzeros: Some(count), parts };
-    Ok(Node { shape: Dims::from_slice(&[rows, columns]), kind })
+    Ok(Node { shape: Dims::from([rows, columns]), kind })
 }
 
 impl Table<'_> {

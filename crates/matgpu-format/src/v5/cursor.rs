@@ -126,7 +126,7 @@ impl Cursor {
             && !(flags.logical || matches!(flags.class, Class::Object | Class::Opaque))
         {
             self.position += USUAL_HEADER_LEN as u64;
-            let shape = Dims::from_buf_and_len([shape[0], shape[1], 0, 0], 2);
+            let shape = Dims::from(shape);
             return Ok(Header { flags, shape, name: String::new(), class_name: None });
         }
         self.any_header(input)

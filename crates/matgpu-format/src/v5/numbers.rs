@@ -26,7 +26,7 @@ pub(super) fn dense(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -
         }
         deliver(feed, id, shape, encoding(scalar, cursor.order, imaginary), tag)?;
     }
-    Ok(Node { shape: Dims::from_slice(shape), kind: Kind::Dense { element, id } })
+    Ok(Node { shape: Dims::from(shape), kind: Kind::Dense { element, id } })
 }
 
 fn is_empty_double(header: &Header) -> bool {

@@ -12,7 +12,7 @@ const TRANSCODING_OVERHEAD: usize = 12;
 
 pub(super) fn describe(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -> Result<Node> {
     let tag = data(feed.input(), cursor)?;
-    let mut shape = Dims::from_slice(&header.shape);
+    let mut shape = Dims::from(&header.shape[..]);
     if tag.is_none() && !shape.contains(&0) {
         return Err(Error::corrupt("the array ends before its text"));
     }

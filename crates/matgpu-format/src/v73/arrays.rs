@@ -168,7 +168,7 @@ impl Arrays<'_> {
             }));
         }
         let kind = Kind::Sparse { element, nonzeros: Some(nonzeros), parts };
-        Ok(Node { shape: Dims::from_slice(&[rows, columns]), kind })
+        Ok(Node { shape: Dims::from([rows, columns]), kind })
     }
 
     /// Delivers a dataset as a column, on whichever axis its writer laid it.
@@ -189,8 +189,8 @@ impl Arrays<'_> {
                 axis.filter(|&axis| element_count(&piece.extent) == Some(piece.extent[axis]));
             let axis =
                 axis.ok_or_else(|| Error::corrupt("a part of a sparse matrix is not a vector"))?;
-            piece.origin = Dims::from_slice(&[piece.origin[axis], 0]);
-            piece.extent = Dims::from_slice(&[piece.extent[axis], 1]);
+            piece.origin = Dims::from([piece.origin[axis], 0]);
+            piece.extent = Dims::from([piece.extent[axis], 1]);
             self.visitor.piece(id, piece)
         })?;
         Ok(id)

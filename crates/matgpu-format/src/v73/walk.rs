@@ -153,7 +153,7 @@ impl<'a> Walk<'a> {
         let columns = if may_be_array { self.struct_array(&targets)? } else { Vec::new() };
         let (shape, children) = match columns.first() {
             Some(first) => (first.dataset.shape.clone(), Children::References(columns)),
-            None => (Dims::from_slice(&[1, 1]), Children::Links(targets)),
+            None => (Dims::from([1, 1]), Children::Links(targets)),
         };
         let fields = self.fields(class, names)?;
         self.container(group.address, shape, Some(fields), children)
@@ -292,5 +292,5 @@ fn classless_references(disk: &Disk, member: Target) -> Result<Option<Dataset>> 
 }
 
 fn opaque(class: &str, shape: &[usize]) -> Node {
-    Node { shape: Dims::from_slice(shape), kind: Kind::Opaque { class: class.to_owned() } }
+    Node { shape: Dims::from(shape), kind: Kind::Opaque { class: class.to_owned() } }
 }

@@ -83,7 +83,7 @@ impl Chunking {
     }
 
     fn origin(&self, offsets: &mut dyn DoubleEndedIterator<Item = u64>) -> Result<Dims> {
-        let mut origin = Dims::from_elem(0, self.extent.len());
+        let mut origin = smallvec::from_elem(0, self.extent.len());
         let axes = self.dims.iter().zip(&self.space.dims).rev();
         for ((start, offset), (&dim, &size)) in origin.iter_mut().zip(offsets.rev()).zip(axes) {
             if offset >= size || offset % u64::from(dim) != 0 {

@@ -202,7 +202,7 @@ fn shape_of(space: &DataspaceMessage) -> Result<Dims> {
         return Err(damaged("a dataset's shape is larger than it may be"));
     }
     match space.dataspace_type {
-        DataspaceType::Null => Ok(Dims::from_slice(&[0, 0])),
+        DataspaceType::Null => Ok(Dims::from([0, 0])),
         _ => matlab_order(space.dims.iter().copied()),
     }
 }

@@ -40,43 +40,13 @@ pub(super) fn each_indexed(
                 | BTreeV2Record::AttributeNameHash { heap_id, .. } => heap_id,
                 _ => return Err(damaged("a name index holds something else")),
             };
-            let (part, id) = descend(disk, &heap, id)?;
             let message =
-                part.get_object_storage_cached(&id, disk, offsets, lengths, &mut cache)?;
+                heap.get_object_storage_cached(&id, disk, offsets, lengths, &mut cache)?;
             disk.charge(message.len())?;
             visit(&message)?;
         }
         Ok(())
     })
-}
-
-/// The innermost indirect block that holds an object, as a heap of its own, and the id in that.
-/// The library miscounts offsets below the root block, which a heap outgrows at 512 KiB.
-fn descend(disk: &Disk, heap: &FractalHeap, mut id: Vec<u8>) -> Result<(FractalHeap, Vec<u8>)> {
-    let mut part = heap.clone();
-    let offset_len = usize::from(heap.max_heap_size).div_ceil(8);
-    let Some(([0], field)) = id.split_first_chunk_mut() else { return Ok((part, id)) };
-    let mut offset = Cursor::new(field).read_uvar(offset_len)?;
-    let width = u64::from(heap.table_width);
-    let first_row_len = heap.starting_block_size.checked_mul(width).filter(|&len| len > 0);
-    let first_row_len = first_row_len.ok_or_else(|| damaged("a heap has no room for blocks"))?;
-    // From the second row on, each row of blocks is as long as all before it.
-    while let Some(doublings) = (offset / first_row_len).checked_ilog2() {
-        let (row_start, block_len) =
-            (first_row_len << doublings, heap.starting_block_size << doublings);
-        if block_len <= heap.max_direct_block_size {
-            break;
-        }
-        let entry = u64::from(doublings + 1) * width + (offset - row_start) / block_len;
-        let entry_at = 5 + offset_len as u64 + (1 + entry) * u64::from(disk.offset_size);
-        let address =
-            disk.bytes(part.root_block_address.saturating_add(entry_at), disk.offset_size.into())?;
-        part.root_block_address = Cursor::new(&address).read_offset(disk.offset_size)?;
-        part.current_rows_in_root_indirect = (block_len / first_row_len).max(1).ilog2() as u16 + 1;
-        offset %= block_len;
-    }
-    field[..offset_len].copy_from_slice(&offset.to_le_bytes()[..offset_len]);
-    Ok((part, id))
 }
 
 impl Disk<'_> {

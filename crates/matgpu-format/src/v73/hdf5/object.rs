@@ -19,7 +19,7 @@ const MOST_BLOCKS: usize = 1 << 16;
 /// nothing and cannot fail.
 pub(crate) struct Object {
     pub(crate) address: u64,
-    blocks: SmallVec<[StorageBuffer; 2]>,
+    blocks: SmallVec<StorageBuffer, 2>,
     messages: Vec<Message>,
 }
 
