@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 use matgpu_core::{ByteSize, Error, ErrorKind, Result};
 use matgpu_cuda::{Memory, RawArray};
 
-use crate::available::available_memory;
+use crate::sys::memory::available_memory;
 
 /// Asking the system takes longer than a load of less than this.
 const ALWAYS_FITS: usize = 32 << 20;
@@ -15,8 +15,10 @@ const SPARE_BYTES: usize = 2 * ALWAYS_FITS;
 /// What all budgets together may still grant before one asks again, as small work adds up.
 static CREDIT: AtomicIsize = AtomicIsize::new(ALWAYS_FITS as isize);
 
-/// The memory of one piece of work.
-pub(crate) struct Budget {
+/// Counts the host memory of one piece of work, and refuses what the machine, a control group or
+/// `ulimit` has no room for.
+#[derive(Debug)]
+pub struct MemoryBudget {
     /// What a refusal calls the work, and the remedy that it gives.
     work: &'static str,
     remedy: &'static str,
@@ -28,8 +30,9 @@ pub(crate) struct Budget {
     available: AtomicUsize,
 }
 
-impl Budget {
-    pub(crate) fn new(work: &'static str, remedy: &'static str) -> Self {
+impl MemoryBudget {
+    /// A refusal says that the `work` needs more than is available, and then gives the `remedy`.
+    pub fn new(work: &'static str, remedy: &'static str) -> Self {
         let [arrays, bookkeeping, available] = [0, 0, usize::MAX].map(AtomicUsize::new);
         Self { work, remedy, stated: None, arrays, bookkeeping, available }
     }
@@ -53,8 +56,8 @@ impl Budget {
         }
     }
 
-    /// Takes host memory for anything but the elements of arrays.
-    pub(crate) fn keep(&self, bytes: usize) -> Result<()> {
+    /// Counts memory that is about to be allocated and kept.
+    pub fn keep(&self, bytes: usize) -> Result<()> {
         self.take_from_host(&self.bookkeeping, bytes)
     }
 
@@ -67,7 +70,7 @@ impl Budget {
     }
 
     /// Checks room for memory that is soon given back.
-    pub(crate) fn borrow(&self, bytes: usize) -> Result<()> {
+    pub fn borrow(&self, bytes: usize) -> Result<()> {
         self.check_host(0, bytes)
     }
 
@@ -105,10 +108,10 @@ impl Budget {
     }
 }
 
-/// One thread's small takings from a [`Budget`], which it books ahead in growing steps. Threads
+/// One thread's small takings from a [`MemoryBudget`], which it books ahead in growing steps. Threads
 /// would otherwise queue for the budget's counters.
 pub(crate) struct Tab<'a> {
-    budget: &'a Budget,
+    budget: &'a MemoryBudget,
     arrays: Booked,
     bookkeeping: Booked,
 }
@@ -122,11 +125,11 @@ struct Booked {
 impl<'a> Tab<'a> {
     const LONGEST_STEP: usize = 256 << 10;
 
-    pub(crate) fn new(budget: &'a Budget) -> Self {
+    pub(crate) fn new(budget: &'a MemoryBudget) -> Self {
         Self { budget, arrays: Booked::default(), bookkeeping: Booked::default() }
     }
 
-    /// As [`Budget::spend`]. A stated limit is kept to the byte.
+    /// As [`MemoryBudget::spend`]. A stated limit is kept to the byte.
     pub(crate) fn spend(&mut self, bytes: usize, on_host: bool) -> Result<()> {
         let longest_step = match self.budget.stated {
             Some(_) => 0,
@@ -136,7 +139,7 @@ impl<'a> Tab<'a> {
         self.arrays.take(bytes, longest_step, |step| self.budget.spend(step, on_host))
     }
 
-    /// As [`Budget::keep`].
+    /// As [`MemoryBudget::keep`].
     pub(crate) fn keep(&mut self, bytes: usize) -> Result<()> {
         self.bookkeeping.take(bytes, Self::LONGEST_STEP, |step| self.budget.keep(step))
     }

@@ -79,7 +79,8 @@ impl<'a, T> From<&'a mut PitchedArray<T>> for Buffer<'a> {
     }
 }
 
-/// Does many [`MatFile::load_into`]s as one load. The buffers must all be on the host, or all on one device.
+/// Does many [`MatFile::load_into`]s as one load. The buffers must all be on the host, or all on one
+/// device.
 pub fn load_into_many<'f, 'b>(
     items: impl IntoIterator<Item = (&'f MatFile, Selection, Buffer<'b>)>,
     options: &LoadOptions,

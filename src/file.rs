@@ -1,6 +1,6 @@
 //! An open MAT-file, of which only the variables' headers have been read.
 
-use std::io::Read;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, fs::File};
@@ -9,9 +9,9 @@ use matgpu_core::{Error, ErrorKind, Result, threads};
 use matgpu_cuda::{DeviceArray, Gpu, HostArray, Space};
 use matgpu_format::{Catalog, Limits, Source, Version};
 
-use crate::disk::DiskFile;
 use crate::load::{self, Array, Request};
-use crate::{Buffer, Info, LoadOptions, Selection, Variables};
+use crate::source::{DiskFile, Origin};
+use crate::{Buffer, Info, LoadOptions, OpenOptions, Selection, Variables};
 
 /// A MAT-file of any version. It is cheap to clone, and threads and forked processes can share it.
 #[derive(Clone)]
@@ -21,37 +21,33 @@ struct Opened {
     name: String,
     catalog: Catalog,
     disk: Option<Arc<DiskFile>>,
+    fingerprint: u64,
 }
 
 impl MatFile {
-    /// Opens a file and lists its variables. The extension does not matter.
+    /// Opens a file and lists its variables. The extension does not matter. A pipe or a gzip
+    /// archive is read into memory.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_with_limits(path, Limits::default())
     }
 
     /// As [`open`](Self::open), with other limits on nesting and element counts.
     pub fn open_with_limits(path: impl AsRef<Path>, limits: Limits) -> Result<Self> {
-        /// One read of this much is quicker than the many short ones that would follow.
-        const SMALL_FILE: u64 = 64 << 10;
+        Self::open_with(path, &OpenOptions::new().limits(limits))
+    }
+
+    /// As [`open`](Self::open), with options.
+    pub fn open_with(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Self> {
         let name = path.as_ref().to_string_lossy();
-        let open = || -> Result<(Arc<dyn Source>, _)> {
-            let mut file = File::open(&path)?;
-            let metadata = file.metadata()?;
-            if metadata.is_file() && metadata.len() > SMALL_FILE {
-                let disk = Arc::new(DiskFile::new(file, &metadata));
-                return Ok((disk.clone(), Some(disk)));
-            }
-            // Only a pipe or the like must be read until it ends, which takes more calls.
-            let mut bytes = vec![0; if metadata.is_file() { metadata.len() as usize } else { 0 }];
-            if !bytes.is_empty() {
-                file.read_exact(&mut bytes)?;
-            } else if !std::os::unix::fs::FileTypeExt::is_char_device(&metadata.file_type()) {
-                file.read_to_end(&mut bytes)?;
-            }
-            Ok((Arc::new(bytes), None))
-        };
-        let (source, disk) = open().map_err(|error| error.in_file(&name))?;
-        Self::new(name.into_owned(), source, disk, limits)
+        let file = crate::sys::pipe::open(path.as_ref());
+        Self::from_file(&name, file.map_err(|error| Error::from(error).in_file(&name))?, options)
+    }
+
+    /// A file that is open already. Its position is neither used nor moved. Errors call it `name`.
+    pub fn from_file(name: &str, file: File, options: &OpenOptions) -> Result<Self> {
+        Origin::of_file(file, options)
+            .and_then(|origin| Self::new(name, origin, options))
+            .map_err(|error| error.in_file(name))
     }
 
     /// Opens many files on up to `threads` threads, or on all cores. Each above 64 KiB holds a file descriptor.
@@ -70,17 +66,22 @@ impl MatFile {
 
     /// A MAT-file from anything that can be read at an offset. Errors call it `name`.
     pub fn from_source(name: &str, source: Arc<dyn Source>, limits: Limits) -> Result<Self> {
-        Self::new(name.to_owned(), source, None, limits)
+        Self::new(name, Origin::new(source), &OpenOptions::new().limits(limits))
+            .map_err(|error| error.in_file(name))
     }
 
-    fn new(
-        name: String,
-        source: Arc<dyn Source>,
-        disk: Option<Arc<DiskFile>>,
-        limits: Limits,
-    ) -> Result<Self> {
-        let catalog = Catalog::open(source, limits).map_err(|error| error.in_file(&name))?;
-        Ok(Self(Arc::new(Opened { name, catalog, disk })))
+    fn new(name: &str, origin: Origin, options: &OpenOptions) -> Result<Self> {
+        let Origin { source, disk } = origin.unpacked(options)?;
+        let front = front_of(&*source)?;
+        let catalog = Catalog::open(source, options.limits)?;
+        let fingerprint = fingerprint(&front, &catalog);
+        Ok(Self(Arc::new(Opened { name: name.to_owned(), catalog, disk, fingerprint })))
+    }
+
+    /// A hash of its first bytes and of its variables' names and places, as they were on opening.
+    /// Files whose fingerprints differ are different.
+    pub fn fingerprint(&self) -> u64 {
+        self.0.fingerprint
     }
 
     /// Its path, or the name that it was given.
@@ -147,8 +148,8 @@ impl MatFile {
     /// Loads one numeric array or slice into memory that the caller owns.
     ///
     /// The shapes must agree but for dimensions of 1, and so must the types, unless the selection
-    /// casts. The options' selections and layout are not used. After an error the buffer's
-    /// contents are unspecified.
+    /// casts. The options' selections and layout are not used. After an error the buffer may hold any
+    /// mix of its old contents and unverified data. Warnings go to [`LoadOptions::on_warning`].
     pub fn load_into<'a>(
         &self,
         selection: impl Into<Selection>,
@@ -168,6 +169,9 @@ impl MatFile {
         };
         let mut errors: Vec<_> = self.damage().collect();
         let mut warnings = self.named_warnings();
+        if let Some(subsystem) = self.catalog().subsystem().filter(|entry| entry.head.is_ok()) {
+            errors.extend(load::discard(vec![Request::whole(self, subsystem)], options).err());
+        }
         match check(&mut self.names()) {
             Ok(found) => warnings.extend(found),
             Err(first) => {
@@ -186,16 +190,25 @@ impl MatFile {
         if errors.is_empty() { Ok(warnings) } else { Err(errors) }
     }
 
+    /// The path to `field` of the struct at `path`. Writers other than MATLAB allow any character
+    /// in a name, so the two cannot always be joined by a dot.
+    pub fn field_path(&self, path: &str, field: &str) -> String {
+        crate::path::to_field(self.catalog(), path, field)
+    }
+
     pub(crate) fn catalog(&self) -> &Catalog {
         &self.0.catalog
     }
 
     pub(crate) fn check_unchanged(&self) -> Result<()> {
-        self.0
-            .disk
-            .as_ref()
-            .map_or(Ok(()), |disk| disk.check_unchanged())
-            .map_err(|error| error.in_file(self.name()))
+        let Some(disk) = &self.0.disk else { return Ok(()) };
+        let fingerprint_now = |source: Arc<dyn Source>| -> Result<_> {
+            Ok(fingerprint(&front_of(&*source)?, &Catalog::open(source, self.catalog().limits())?))
+        };
+        disk.check_unchanged(|source| {
+            fingerprint_now(source).is_ok_and(|now| now == self.fingerprint())
+        })
+        .map_err(|error| error.in_file(self.name()))
     }
 
     /// A warning about a variable, or without a name about the file. It is worded as an error is.
@@ -225,6 +238,22 @@ impl MatFile {
     }
 }
 
+/// The header, which says when the file was written, and the start of the data.
+fn front_of(source: &dyn Source) -> Result<Vec<u8>> {
+    let mut front = vec![0; source.size().min(1 << 10) as usize];
+    source.read_at(0, &mut front).map(|()| front)
+}
+
+fn fingerprint(front: &[u8], catalog: &Catalog) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    front.hash(&mut hasher);
+    for entry in catalog.entries() {
+        let shape = entry.head.as_ref().ok().map(|head| &head.shape[..]);
+        (&entry.name, entry.offset, shape).hash(&mut hasher);
+    }
+    hasher.finish()
+}
+
 impl fmt::Debug for MatFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("MatFile")
@@ -249,7 +278,7 @@ pub fn load_many<A: Array>(
         loaded
             .by_ref()
             .take(count)
-            .for_each(|one| variables.push(one.path, one.value, one.warning));
+            .for_each(|one| variables.push(one.path, one.value, one.warnings));
         variables
     };
     Ok(files.iter().zip(counts).map(gather).collect())

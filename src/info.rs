@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use matgpu_core::{ElementType, Result, element_count};
+use matgpu_core::{ElementType, Result, element_count, recurse};
 use matgpu_format::{
     ArrayId, Catalog, Container, Fields, Filter, Kind, Node, Piece, Role, Stored, Version, Visitor,
+    quoted_field,
 };
 
-use crate::budget::Budget;
+use crate::budget::MemoryBudget;
 use crate::path;
 use crate::select::Selector;
 use crate::subscripts::Subset;
@@ -64,8 +65,7 @@ impl Info {
 }
 
 pub(crate) fn describe(catalog: &Catalog, path: &str, depth: usize) -> Result<Info> {
-    let (position, steps) = path::parse(catalog, path)?;
-    let entry = &catalog.entries()[position];
+    let (entry, steps) = path::parse(catalog, path)?;
     let describe = || {
         let head = entry.head.as_ref().map_err(Clone::clone)?;
         let mut lister = Lister {
@@ -74,7 +74,7 @@ pub(crate) fn describe(catalog: &Catalog, path: &str, depth: usize) -> Result<In
             looks_at_pieces: catalog.version() != Version::V4,
             in_stream: entry.stream().is_some(),
             arrays: Vec::new(),
-            budget: Budget::for_listing(),
+            budget: MemoryBudget::for_listing(),
         };
         let is_outside = head.container().is_none() || depth == 0 && steps.is_empty();
         // Other writers than MATLAB count bytes or code points, so only the text tells its width.
@@ -86,9 +86,26 @@ pub(crate) fn describe(catalog: &Catalog, path: &str, depth: usize) -> Result<In
             Some(catalog.walk(entry, &mut lister)?)
         };
         let found = path::follow(Some(walked.as_ref().unwrap_or(head)), &steps)?;
-        lister.info(found.node.unwrap_or(&Node::empty()), found.subset.as_ref(), depth)
+        let mut info =
+            lister.info(found.node.unwrap_or(&Node::empty()), found.subset.as_ref(), depth)?;
+        respell_taken_paths(catalog, path, &mut info);
+        Ok(info)
     };
     describe().map_err(|error: matgpu_core::Error| error.within(&entry.name).at(entry.offset))
+}
+
+/// A variable may be named `a.b`, which then is not the path to field `b` of `a`.
+fn respell_taken_paths(catalog: &Catalog, path: &str, info: &mut Info) {
+    for (step, child) in &mut info.children {
+        let Some(field) = step.strip_prefix('.').filter(|field| !field.starts_with('(')) else {
+            continue;
+        };
+        if catalog.position(&format!("{path}{step}")).is_some() {
+            *step = quoted_field(field);
+        } else if !child.children.is_empty() {
+            recurse(|| respell_taken_paths(catalog, &format!("{path}{step}"), child));
+        }
+    }
 }
 
 struct Lister<'a> {
@@ -97,7 +114,7 @@ struct Lister<'a> {
     looks_at_pieces: bool,
     in_stream: bool,
     arrays: Vec<Storage>,
-    budget: Budget,
+    budget: MemoryBudget,
 }
 
 struct Storage {
@@ -143,7 +160,7 @@ impl Lister<'_> {
             for (index, child) in inside {
                 let step = container.step(index);
                 self.budget.keep(step.len())?;
-                children.push((step, self.info(child, None, depth - 1)?));
+                children.push((step, recurse(|| self.info(child, None, depth - 1))?));
             }
         }
         let storage = id.map(|id| &self.arrays[id]);

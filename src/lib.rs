@@ -25,13 +25,11 @@
 //!
 //! Values arrive in MATLAB's class and shape, column-major, with complex parts interleaved.
 
-mod available;
 mod budget;
 mod buffer;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod disk;
 mod file;
 mod info;
 mod load;
@@ -39,13 +37,15 @@ mod loader;
 mod options;
 mod path;
 mod select;
+mod source;
 mod subscripts;
+mod sys;
 mod value;
 mod variables;
 
 pub use matgpu_core::{
     Arrangement, Complex, Element, ElementType, Error, ErrorKind, Layout, Order, Packing,
-    PitchRules, Result, Scalar, bf16, f16,
+    PitchRules, Result, Scalar, bf16, f16, pages::lock_limit, recurse,
 };
 #[doc(hidden)]
 pub use matgpu_core::{
@@ -54,10 +54,11 @@ pub use matgpu_core::{
 pub use matgpu_cuda::{
     AddressMode, CudaArray, DeviceArray, Dimensions, Event, Gpu, HostArray, Inflater, Memory, Pin,
     PitchedArray, Properties, Sampling, Space, Stream, Surface, TexelFormat, Texture, Upload,
-    UploadOptions, cudarc, lock_limit, release_cached_memory, settle_memory,
+    UploadOptions, cudarc, on_out_of_device_memory, release_cached_memory, settle_memory,
 };
 pub use matgpu_format::{Limits, Source, Version};
 
+pub use crate::budget::MemoryBudget;
 pub use crate::buffer::{Buffer, load_into_many};
 pub use crate::file::{MatFile, load_many};
 pub use crate::info::{Info, InfoKind};
@@ -66,6 +67,8 @@ pub use crate::loader::{Batch, BatchOptions, Epoch, Loader};
 pub use crate::options::{IndexWidth, Inflate, LoadOptions, Progress, Selection};
 #[doc(hidden)]
 pub use crate::path::not_found;
+pub use crate::source::OpenOptions;
+pub use crate::sys::replace::Replacement;
 pub use crate::value::{Cell, Sparse, Struct, Text, Value};
 pub use crate::variables::Variables;
 

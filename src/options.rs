@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::{fmt, str::FromStr, sync::Arc};
 
-use matgpu_core::{Error, Order, Packing, Result, Scalar};
+use matgpu_core::{Error, Order, Packing, Result, Scalar, threads};
 use matgpu_cuda::Pin;
 
 /// One thing to load: a MATLAB path such as `trials(2).x` or `A(1:2:end,:,5)`, and perhaps a cast.
@@ -78,6 +78,7 @@ pub struct Progress {
 }
 
 type ProgressCallback = dyn Fn(Progress) -> ControlFlow<()> + Send + Sync;
+type WarningCallback = dyn Fn(&str) + Send + Sync;
 
 /// The options of a load. The default loads every variable, verified, on all cores.
 #[derive(Clone, Default)]
@@ -98,6 +99,7 @@ pub struct LoadOptions {
     pub(crate) memory_limit: Option<usize>,
     pub(crate) scratch_limit: Option<usize>,
     pub(crate) on_progress: Option<Arc<ProgressCallback>>,
+    pub(crate) on_warning: Option<Arc<WarningCallback>>,
 }
 
 impl LoadOptions {
@@ -198,9 +200,19 @@ impl LoadOptions {
         self
     }
 
+    /// Calls `callback` with each warning of a load into buffers, which has no
+    /// [`Variables`](crate::Variables) to hold them.
+    pub fn on_warning(mut self, callback: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.on_warning = Some(Arc::new(callback));
+        self
+    }
+
+    pub(crate) fn warn(&self, warning: &str) {
+        self.on_warning.iter().for_each(|callback| callback(warning));
+    }
+
     pub(crate) fn thread_count(&self) -> usize {
-        let wanted = self.threads.unwrap_or_else(matgpu_core::threads::available);
-        wanted.min(crate::available::affordable_threads())
+        threads::affordable(self.threads.unwrap_or_else(threads::available))
     }
 }
 

@@ -1,7 +1,7 @@
 //! MATLAB's paths, such as `trials(2).x` and `c{3}(:,5)`: parsing them, and following them one step.
 
-use matgpu_core::{Error, ErrorKind, Result, ShapeText, element_count};
-use matgpu_format::{Catalog, Container, Kind, Node};
+use matgpu_core::{Error, ErrorKind, Result, ShapeText, element_count, recurse};
+use matgpu_format::{Catalog, Container, Entry, Fields, Kind, Node, quoted_field};
 
 use crate::subscripts::{Subscripts, Subset};
 use crate::value::undecodable;
@@ -10,7 +10,10 @@ pub(crate) const STEP_STARTS: [char; 3] = ['.', '(', '{'];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Step {
+    /// `.x`, which with the next may spell a name that has a dot.
     Field(String),
+    /// `.("x")`.
+    QuotedField(String),
     Parentheses(Subscripts),
     Braces(Subscripts),
 }
@@ -21,27 +24,23 @@ impl Step {
     }
 }
 
-/// The position in the catalog of the variable that `path` starts with, and the steps after it.
-pub(crate) fn parse(catalog: &Catalog, path: &str) -> Result<(usize, Vec<Step>)> {
+/// The variable that `path` starts with, and the steps after it.
+pub(crate) fn parse<'a>(catalog: &'a Catalog, path: &str) -> Result<(&'a Entry, Vec<Step>)> {
     // Writers other than MATLAB allow any character in a name, so the longest one that exists wins.
     let ends = path.match_indices(STEP_STARTS).map(|(end, _)| end).chain([path.len()]);
     let Some((position, end)) =
         ends.rev().find_map(|end| Some((catalog.position(&path[..end])?, end)))
     else {
         let name = path.split(STEP_STARTS).next().unwrap_or(path);
-        let error =
-            not_found("variable", name, catalog.entries().iter().map(|entry| entry.name.as_str()));
+        let names = catalog.entries().iter().map(|entry| entry.name.as_str());
         return Err(match catalog.damage().first() {
-            Some(damage) => Error::corrupt(format!(
-                "{}; it may be the one that cannot be read ({damage})",
-                error.message()
-            )),
-            None => error,
+            Some(damage) => damage.clone().noting(&format!("\"{name}\" may be what is lost")),
+            None => not_found("variable", name, names),
         });
     };
     let invalid =
         |error: Error| Error::invalid(format!("\"{path}\" is not a path: {}", error.message()));
-    Ok((position, steps(&path[end..]).map_err(invalid)?))
+    Ok((&catalog.entries()[position], steps(&path[end..]).map_err(invalid)?))
 }
 
 fn steps(mut rest: &str) -> Result<Vec<Step>> {
@@ -58,6 +57,13 @@ fn steps(mut rest: &str) -> Result<Vec<Step>> {
         let step = match first {
             '(' => Step::Parentheses(enclosed(')')?),
             '{' => Step::Braces(enclosed('}')?),
+            '.' if rest.starts_with('(') => {
+                let name;
+                (name, rest) = quoted(&rest[1..]).ok_or_else(|| {
+                    Error::invalid("a field in parentheses needs quotes, as in .(\"name\")")
+                })?;
+                Step::QuotedField(name)
+            }
             '.' => {
                 let name;
                 (name, rest) = rest.split_at(rest.find(STEP_STARTS).unwrap_or(rest.len()));
@@ -71,6 +77,31 @@ fn steps(mut rest: &str) -> Result<Vec<Step>> {
         }
     }
     Ok(steps)
+}
+
+/// The string at the start of `text`, in which a doubled quote stands for one, and what follows
+/// the parenthesis after it.
+fn quoted(text: &str) -> Option<(String, &str)> {
+    let quote = text.chars().next().filter(|&first| first == '"' || first == '\'')?;
+    let (mut name, mut rest) = (String::new(), &text[1..]);
+    loop {
+        let (part, after) = rest.split_once(quote)?;
+        name.push_str(part);
+        match after.strip_prefix(quote) {
+            Some(after) => rest = after,
+            None => return Some((name, after.strip_prefix(')')?)),
+        }
+        name.push(quote);
+    }
+}
+
+/// The path to a field of the struct at `path`.
+pub(crate) fn to_field(catalog: &Catalog, path: &str, field: &str) -> String {
+    let plain = format!("{path}.{field}");
+    match field.contains(STEP_STARTS) || catalog.position(&plain).is_some() {
+        true => path.to_owned() + &quoted_field(field),
+        false => plain,
+    }
 }
 
 /// The error for a name that is not there, which lists the nearest ones that are.
@@ -101,19 +132,10 @@ pub(crate) enum Choice {
 /// `steps` is not empty.
 pub(crate) fn choose(container: Container, steps: &[Step]) -> Result<Choice> {
     let shape = container.shape;
-    // `steps[first]` is a field. Writers other than MATLAB allow dots in a name, which look like more steps.
-    let field = |element: usize, first: usize| {
-        let names = container.fields.map_or(&[][..], |fields| fields.names());
-        let parts: Vec<_> = steps[first..].iter().map_while(Step::field).collect();
-        let find = |count: usize| {
-            let name = parts[..count].join(".");
-            let position = names.iter().position(|other| *other == name)?;
-            let index = element.saturating_mul(names.len()).saturating_add(position);
-            Some(Choice::Child { index, steps: first + count })
-        };
-        (1..=parts.len())
-            .find_map(find)
-            .ok_or_else(|| not_found("field", parts[0], names.iter().map(String::as_str)))
+    let field = |fields: &Fields, element: usize, first: usize| {
+        let (position, used) = find_field(fields, &steps[first..])?;
+        let index = element.saturating_mul(fields.names().len()).saturating_add(position);
+        Ok(Choice::Child { index, steps: first + used })
     };
     match (steps, container.fields) {
         ([Step::Parentheses(subscripts)], _) => Ok(Choice::Elements(subscripts.resolve(shape)?)),
@@ -124,15 +146,32 @@ pub(crate) fn choose(container: Container, steps: &[Step]) -> Result<Choice> {
             "it is a {} cell array, so name a cell with braces: {{1}}",
             ShapeText(shape)
         ))),
-        ([Step::Field(_), ..], _) if element_count(shape) == Some(1) => field(0, 0),
-        ([Step::Parentheses(subscripts), Step::Field(_), ..], _) => {
-            field(subscripts.resolve(shape)?.only()?, 1)
+        ([Step::Field(_) | Step::QuotedField(_), ..], Some(fields))
+            if element_count(shape) == Some(1) =>
+        {
+            field(fields, 0, 0)
         }
+        (
+            [Step::Parentheses(subscripts), Step::Field(_) | Step::QuotedField(_), ..],
+            Some(fields),
+        ) => field(fields, subscripts.resolve(shape)?.only()?, 1),
         _ => Err(Error::invalid(format!(
             "it is a {} struct array, so name an element and a field: (1).name",
             ShapeText(shape)
         ))),
     }
+}
+
+/// The position of the field that `steps` start with, and how many of them name it. Writers other
+/// than MATLAB allow dots in a name, which look like more steps.
+fn find_field(fields: &Fields, steps: &[Step]) -> Result<(usize, usize)> {
+    let parts: Vec<_> = match &steps[0] {
+        Step::QuotedField(name) => vec![name.as_str()],
+        _ => steps.iter().map_while(Step::field).collect(),
+    };
+    (1..=parts.len())
+        .find_map(|count| Some((fields.position(&parts[..count].join("."))?, count)))
+        .ok_or_else(|| not_found("field", parts[0], fields.names().iter().map(String::as_str)))
 }
 
 /// Where a path ends.
@@ -151,8 +190,10 @@ pub(crate) fn follow<'a>(node: Option<&'a Node>, steps: &[Step]) -> Result<Found
         ([], ..) => Ok(Found { node, subset: None }),
         (_, _, Some((parent, container))) => match choose(container, steps)? {
             Choice::Elements(subset) => Ok(Found { node, subset: Some(subset) }),
-            Choice::Child { index, steps: used } => follow(parent.child(index), &steps[used..])
-                .map_err(|error| error.within(&container.step(index))),
+            Choice::Child { index, steps: used } => {
+                recurse(|| follow(parent.child(index), &steps[used..]))
+                    .map_err(|error| error.within(&container.step(index)))
+            }
         },
         ([Step::Parentheses(subscripts)], Kind::Dense { .. } | Kind::Text { .. }, _) => {
             Ok(Found { node, subset: Some(subscripts.resolve(&here.shape)?) })

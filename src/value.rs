@@ -1,6 +1,6 @@
 //! Loaded values. `A` is the type of their arrays: [`HostArray`] or [`DeviceArray`](crate::DeviceArray).
 
-use matgpu_core::Dims;
+use matgpu_core::{Dims, recurse};
 use matgpu_cuda::HostArray;
 use matgpu_format::{Container, Fields};
 
@@ -39,6 +39,14 @@ impl<A> Value<A> {
         }
     }
 
+    /// The values in a cell or struct array, each with what it adds to a path: `{3}` or `(2).x`.
+    pub fn children_with_steps(&self) -> impl Iterator<Item = (String, &Self)> {
+        self.children().into_iter().flat_map(|(children, fields)| {
+            let container = Container { shape: &children.shape, fields };
+            children.iter().enumerate().map(move |(index, child)| (container.step(index), child))
+        })
+    }
+
     /// Calls `visit` for everything but cells and structs, at any depth, with its path. `path` is
     /// this value's own.
     pub fn try_for_each_leaf<'a, E>(
@@ -46,10 +54,11 @@ impl<A> Value<A> {
         path: &str,
         visit: &mut impl FnMut(&str, &'a Self) -> Result<(), E>,
     ) -> Result<(), E> {
-        let Some((children, fields)) = self.children() else { return visit(path, self) };
-        let container = Container { shape: &children.shape, fields };
-        children.iter().enumerate().try_for_each(|(index, child)| {
-            child.try_for_each_leaf(&(path.to_owned() + &container.step(index)), visit)
+        if self.children().is_none() {
+            return visit(path, self);
+        }
+        self.children_with_steps().try_for_each(|(step, child)| {
+            recurse(|| child.try_for_each_leaf(&(path.to_owned() + &step), visit))
         })
     }
 
@@ -93,21 +102,48 @@ impl Text {
         &self.0
     }
 
-    /// The rows as strings, with their trailing spaces. Above two dimensions, page follows page.
-    pub fn rows(&self) -> Vec<String> {
-        self.unit_rows().map(|row| String::from_utf16_lossy(&row.collect::<Vec<_>>())).collect()
+    /// The number of rows. Above two dimensions, page follows page.
+    pub fn row_count(&self) -> usize {
+        self.0.layout().len().checked_div(self.0.shape()[1]).unwrap_or(0)
     }
 
-    pub(crate) fn unit_rows(&self) -> impl Iterator<Item = impl Iterator<Item = u16>> {
-        let units: &[u16] = self.0.as_slice().expect("text is loaded as u16");
+    /// The code points of a row. Half of a surrogate pair stays as it is.
+    pub fn code_points(&self, row: usize) -> impl Iterator<Item = u32> {
         let (height, width) = (self.0.shape()[0], self.0.shape()[1]);
-        units.chunks(height.saturating_mul(width).max(1)).flat_map(move |page| {
-            (0..height).map(move |first| page[first..].iter().step_by(height).copied())
-        })
+        let page = &self.unit_slice()[row / height * height * width..][..height * width];
+        let decoded = char::decode_utf16(page[row % height..].iter().step_by(height).copied());
+        decoded.map(|c| c.map_or_else(|half| half.unpaired_surrogate().into(), u32::from))
+    }
+
+    /// The most code points that a row has.
+    pub fn longest_row(&self) -> usize {
+        let rows = 0..self.row_count();
+        match self.unit_slice().iter().any(|unit| (0xd800..0xe000).contains(unit)) {
+            true => rows.map(|row| self.code_points(row).count()).max().unwrap_or(0),
+            false if rows.is_empty() => 0,
+            false => self.0.shape()[1],
+        }
+    }
+
+    /// A row with its trailing spaces. A Rust string cannot hold half of a surrogate pair, so that
+    /// becomes U+FFFD here.
+    pub fn row(&self, row: usize) -> String {
+        let character = |point| char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER);
+        self.code_points(row).map(character).collect()
+    }
+
+    /// Each [`row`](Self::row).
+    pub fn rows(&self) -> Vec<String> {
+        (0..self.row_count()).map(|row| self.row(row)).collect()
+    }
+
+    fn unit_slice(&self) -> &[u16] {
+        self.0.as_slice().expect("text is loaded as u16")
     }
 }
 
-/// A sparse matrix in 0-based CSC form, validated, as cuSPARSE and SciPy take it.
+/// A sparse matrix in 0-based CSC form, validated, as cuSPARSE and SciPy take it: the rows of
+/// each column rise, and none is repeated.
 ///
 /// The arrays are contiguous column vectors. Both index arrays are `i32` or both `i64`.
 #[derive(Debug)]
@@ -174,12 +210,8 @@ impl<A> Struct<A> {
 
     /// A field of the element with this 0-based, column-major index.
     pub fn get(&self, element: usize, field: &str) -> Option<&Value<A>> {
-        let names = self.field_names();
-        self.children.get(
-            element
-                .checked_mul(names.len())?
-                .checked_add(names.iter().position(|name| name == field)?)?,
-        )
+        let first = element.checked_mul(self.field_names().len())?;
+        self.children.get(first.checked_add(self.fields.position(field)?)?)
     }
 
     /// Takes it apart, in the order of [`iter`](Self::iter).
@@ -237,7 +269,7 @@ impl<A> Children<A> {
         let assigned = self
             .assigned
             .into_iter()
-            .map(|(index, value)| Ok((index, value.try_map(convert)?)))
+            .map(|(index, value)| Ok((index, recurse(|| value.try_map(convert))?)))
             .collect::<Result<_, E>>()?;
         let empty = self.empty.map(|value| value.try_map(convert)).transpose()?.map(Box::new);
         Ok(Box::new(Children { shape: self.shape, len: self.len, assigned, empty }))

@@ -21,10 +21,10 @@ impl<A> Variables<A> {
         Self { values: BTreeMap::new(), positions: HashMap::with_capacity(len), warnings }
     }
 
-    pub(crate) fn push(&mut self, key: String, value: Value<A>, warning: Option<String>) {
+    pub(crate) fn push(&mut self, key: String, value: Value<A>, warnings: Vec<String>) {
         self.positions.insert(key.clone(), self.values.len());
         self.values.insert(self.values.len(), (key, value));
-        self.warnings.extend(warning);
+        self.warnings.extend(warnings);
     }
 
     /// The value with this key. The error lists near ones.

@@ -47,7 +47,10 @@ def to_dask(variable: Variable, chunks: Any, device: Any, dtype: Any) -> Any:
     kind, ordinal = _options.place(device)
     # Without a number, each worker uses its own current device.
     device = device if isinstance(device, str) or ordinal is None else f"{kind}:{ordinal}"
-    blocks = Blocks(variable, str(device), None if dtype is None else _dtypes.type_name(dtype))
+    cast, is_complex = (None, False) if dtype is None else _dtypes.element_type(dtype)
+    if is_complex and not _dtypes.element_type(variable.dtype)[1]:
+        raise ValueError(f"{variable.path!r} is real, so its dtype cannot be a complex one")
+    blocks = Blocks(variable, str(device), cast)
     if isinstance(chunks, str) and chunks == "auto":
         chunks = _block_shape(variable, blocks.dtype.itemsize)
     library: Any = np
@@ -76,4 +79,5 @@ def _identity(variable: Variable) -> tuple[Any, ...]:
     file = variable.file
     if not file._stamp:
         return (uuid.uuid4().hex,)
-    return str(file._source), file._source.stat().st_ino, file._stamp, variable.path
+    status = file._source.stat()
+    return str(file._source), status.st_ino, status.st_ctime_ns, file._stamp, variable.path

@@ -28,12 +28,9 @@ def type_name(dtype: Any) -> str:
 
 
 def element_type(dtype: Any) -> tuple[str, bool]:
-    """The inverse of `numpy_dtype`."""
-    if isinstance(dtype, np.dtype):
-        if not dtype.isnative:
-            raise ValueError(f"{dtype} is not in this machine's byte order")
-        if dtype.names and dtype == numpy_dtype(dtype[0].name, True):
-            return dtype[0].name, True
+    """The inverse of `numpy_dtype`, for any spelling of a type."""
+    if isinstance(dtype, np.dtype) and dtype.names and dtype == numpy_dtype(dtype[0].name, True):
+        return dtype[0].name, True
     name = type_name(dtype)
     bits = name.removeprefix("complex")
     return (name, False) if bits == name else (f"float{int(bits) // 2}", True)

@@ -15,6 +15,7 @@ from ._errors import MatError
 from ._load import load
 from ._options import Names
 from ._sources import Source, is_path, open_native, rereadable
+from ._values import compare
 
 
 class MatFile(Mapping[str, "Variable"]):
@@ -22,7 +23,7 @@ class MatFile(Mapping[str, "Variable"]):
 
     Its keys are the names of the variables, but any MATLAB path can be looked up. It can be
     shared by threads and forked processes. One made from a path or from bytes can be pickled; it
-    then refuses a file whose size or time of modification has changed.
+    then refuses a file that has changed.
     """
 
     def __init__(self, path: Source) -> None:
@@ -30,14 +31,14 @@ class MatFile(Mapping[str, "Variable"]):
         self._opened: _native.File | None = open_native(self._source)
         if is_path(path):
             self._source = Path(os.fsdecode(self._source)).absolute()
-        self._stamp = _stamp(self._source)
+        self._stamp = _stamp(self._source, self._opened)
 
     @property
     def _file(self) -> _native.File:
         opened = self._opened
         if opened is None:
             opened = open_native(self._source)
-            if _stamp(self._source) != self._stamp:
+            if _stamp(self._source, opened) != self._stamp:
                 raise MatError(f"{opened.name}: it has changed since it was opened; open it again")
             self._opened = opened
         return opened
@@ -101,11 +102,11 @@ class MatFile(Mapping[str, "Variable"]):
     __hash__ = object.__hash__
 
 
-def _stamp(source: Any) -> tuple[int, int] | None:
+def _stamp(source: Any, opened: _native.File) -> tuple[int, int, int] | None:
     if not isinstance(source, Path):
         return None
     status = source.stat()
-    return status.st_size, status.st_mtime_ns
+    return status.st_size, status.st_mtime_ns, opened.fingerprint
 
 
 def open(path: Source) -> MatFile:
@@ -175,7 +176,7 @@ class Variable:
     def __getitem__(self, index: Any) -> Any:
         """What NumPy's index picks, or for the name of a field, that field's `Variable`."""
         if isinstance(index, str):
-            return self.file[f"{self.path}.{index}"]
+            return self.file[self.file._file.field_path(self.path, index)]
         if self.kind in ("text", "sparse", "opaque"):
             whole = self.load(device="cpu")
             return (
@@ -190,6 +191,24 @@ class Variable:
             raise ValueError("a variable in a file reaches NumPy only by being loaded")
         array = np.asarray(self.load(device="cpu"), dtype)
         return array.reshape(self.shape) if self.kind == "struct" else array
+
+    def __contains__(self, item: Any) -> bool:
+        """Whether a struct has this field, or any other value has this element."""
+        if self.kind == "struct":
+            return item in self.fields
+        return item in self.load(device="cpu")
+
+    def __eq__(self, other: Any) -> Any:
+        return compare(self.load(device="cpu"), other, 2)
+
+    def __ne__(self, other: Any) -> Any:
+        return compare(self.load(device="cpu"), other, 3)
+
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        is_number = self.kind == "array" and self.size == 1
+        return bool(self.load(device="cpu")) if is_number else self.size > 0
 
     def __len__(self) -> int:
         if not self.shape:

@@ -37,9 +37,10 @@ def load(
         dtype: One type for the variables named, or a dict of types by name. Complex arrays stay
             complex, so float32 gives complex64. Casts to integers round and saturate.
         stream: The stream whose queued work uses `out`, to wait for it alone instead of the
-            whole device.
+            whole device. That holds for pinned arrays too.
         out: A NumPy, PyTorch or CuPy array to fill with the one variable named, or a dict of them
-            by name. They decide the device, the layout and the order.
+            by name. They decide the device, the layout and the order. After an error they may
+            hold any mix of their old contents and unverified data.
         threads: The most threads to use. By default, all cores.
         inflate: Where to decompress: "auto", "cpu" or "gpu".
         checksum: With False, a slice of a v7 variable stops early, and nothing there is verified.

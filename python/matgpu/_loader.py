@@ -1,12 +1,13 @@
 """Batches for training."""
 
 import operator
+import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from . import _native, _options
+from . import _native, _options, _workers
 from ._file import MatFile
 from ._options import Inflate, Names, Order
 from ._sources import Source, is_path
@@ -87,8 +88,19 @@ class Loader:
             _options.options(device, "linear", order, threads, inflate, True),
             schedule,
         )
-        #: The number of the next epoch.
-        self.epoch = 0
+        self._epochs = _workers.EpochCounter()
+        self._is_epoch_set, self._shuffles = False, bool(shuffle)
+        # A worker that names its own share has split the work already.
+        self._is_shared_by_workers = rank is None or _workers.current() is None
+
+    @property
+    def epoch(self) -> int:
+        """The number of the next epoch."""
+        return self._epochs.get()
+
+    @epoch.setter
+    def epoch(self, epoch: int) -> None:
+        self.set_epoch(epoch)
 
     @property
     def sample_count(self) -> int:
@@ -99,15 +111,23 @@ class Loader:
         """Make the next pass that epoch, as when resuming. Passes count up from it."""
         if epoch < 0:
             raise ValueError(f"the epoch cannot be {epoch}")
-        self.epoch = epoch
+        self._epochs.set(epoch)
+        self._is_epoch_set = True
 
     def __len__(self) -> int:
         return len(self._loader)
 
     def __iter__(self) -> Iterator[Batch]:
-        batches = self._loader.epoch(self.epoch)
-        self.epoch += 1
-        return map(_batch, batches)
+        worker = _workers.current() if self._is_shared_by_workers else None
+        share = (0, 1, None) if worker is None else self._share_of(worker)
+        return map(_batch, self._loader.epoch(self._epochs.start_pass(worker), share))
+
+    def _share_of(self, worker: Any) -> tuple[int, int, int | None]:
+        # A loader that was made in the worker cannot know how many passes came before it.
+        counts_passes = self._is_epoch_set or self._epochs.process != os.getpid()
+        if counts_passes or not self._shuffles:
+            return worker.id, worker.num_workers, None
+        return worker.id, worker.num_workers, _workers.pass_seed(worker)
 
     def __repr__(self) -> str:
         return f"<matgpu.Loader of {self.sample_count} samples in {len(self)} batches>"

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from . import _native
-from ._dtypes import type_name
+from ._dtypes import element_type
 
 Names: TypeAlias = str | Iterable[str]
 Order: TypeAlias = Literal["F", "C"]
 Inflate: TypeAlias = Literal["auto", "cpu", "gpu"]
-#: A path, and the type to cast it to.
-Wanted: TypeAlias = tuple[str, str | None]
+#: A path, the scalar to cast it to, and whether the type that was asked for is complex.
+Wanted: TypeAlias = tuple[str, str | None, bool]
 
 
 class Options(NamedTuple):
@@ -35,7 +35,8 @@ def options(
 
 def place(device: Any) -> tuple[str, int | None]:
     """The kind of memory, and the device's number unless CUDA's current context gives it."""
-    number = getattr(device, "id", device)  # CuPy's and JAX's devices have one.
+    # JAX's `id` counts the devices of all hosts, and CuPy's those of this one.
+    number = getattr(device, "local_hardware_id", getattr(device, "id", device))
     is_number = isinstance(number, int) and getattr(device, "platform", "gpu") == "gpu"
     kind, colon, ordinal = (f"cuda:{number}" if is_number else str(device)).partition(":")
     if kind not in ("cuda", "pinned", "cpu") or (colon and not ordinal.isdecimal()):
@@ -65,7 +66,7 @@ def for_each(paths: list[str], value: Any, argument: str) -> list[Any]:
 def with_casts(paths: list[str], dtype: Any) -> list[Wanted]:
     casts = for_each(paths, dtype, "dtype")
     return [
-        (path, None if cast is None else type_name(cast))
+        (path, None, False) if cast is None else (path, *element_type(cast))
         for path, cast in zip(paths, casts, strict=True)
     ]
 

@@ -36,7 +36,10 @@ def describe(array: Any) -> Out:
         raise ValueError("out is read-only")
     # The interface has no name for bfloat16.
     is_nameless = interface["typestr"][1] == "V"
-    element = element_type(array.dtype if is_nameless else np.dtype(interface["typestr"]))
+    dtype = array.dtype if is_nameless else np.dtype(interface["typestr"])
+    if isinstance(dtype, np.dtype) and not dtype.isnative:
+        raise ValueError(f"{dtype} is not in this machine's byte order")
+    element = element_type(dtype)
     shape = tuple(interface["shape"])
     strides = interface.get("strides") or _row_major(shape, np.dtype(interface["typestr"]).itemsize)
     if any(stride < 0 for stride in strides):

@@ -3,12 +3,11 @@
 import io
 import mmap
 import os
-import threading
 from typing import IO, Any, TypeAlias
 
 import numpy as np
 
-from . import _native
+from . import _file_objects, _native
 
 Path: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Path | bytes | bytearray | memoryview | mmap.mmap | IO[bytes] | _native.File
@@ -38,21 +37,5 @@ def open_native(source: Any) -> _native.File:
     if isinstance(source, (bytes, bytearray, memoryview, mmap.mmap)):
         return _native.File.from_buffer("<memory>", np.frombuffer(source, np.uint8))
     if hasattr(source, "read"):
-        return _open_file_object(source)
+        return _file_objects.open_native(source)
     raise TypeError(f"expected a path, bytes or a binary file, not {type(source).__name__}")
-
-
-def _open_file_object(file: IO[bytes]) -> _native.File:
-    lock = threading.Lock()
-
-    def read(offset: int, length: int) -> bytes:
-        parts = []
-        with lock:
-            file.seek(offset)
-            while length and (part := file.read(length)):
-                parts.append(part)
-                length -= len(part)
-        return b"".join(parts)
-
-    file.seek(0, os.SEEK_END)
-    return _native.File.from_reader(str(getattr(file, "name", "<file>")), read, file.tell())

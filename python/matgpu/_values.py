@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import cache
+from operator import eq, ge, gt, le, lt, ne
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,14 @@ class Sparse:
     def nnz(self) -> int:
         """The number of stored values."""
         return len(self.data)
+
+    def __eq__(self, other: Any) -> Any:
+        return self.scipy() == (other.scipy() if isinstance(other, Sparse) else other)
+
+    def __ne__(self, other: Any) -> Any:
+        return self.scipy() != (other.scipy() if isinstance(other, Sparse) else other)
+
+    __hash__ = object.__hash__
 
     def torch(self) -> Any:
         """A `torch.sparse_csc` tensor over the same memory."""
@@ -91,13 +100,19 @@ def sparse(data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> Any:
     return matrix
 
 
-def text_array(rows: list[str], shape: list[int]) -> NDArray[np.str_]:
-    return np.array(rows).reshape((shape[0], *shape[2:]), order="F")
+def text_array(points: NDArray[np.uint32], shape: list[int]) -> NDArray[np.str_]:
+    """The rows of a char array, from a column of code points for each."""
+    return points.T.view(f"U{len(points)}").reshape((shape[0], *shape[2:]), order="F")
 
 
-def structs_without_fields(shape: list[int]) -> NDArray[np.object_]:
-    """A few bytes of a file can declare billions of them, so they take no memory."""
-    return np.broadcast_to(np.array({}), shape)
+def compare(value: Any, other: Any, operation: int) -> Any:
+    """Compares by value, with one of the operators in the order of Python's C API."""
+    if isinstance(value, np.ndarray) and not np.isscalar(other) and hasattr(other, "shape"):
+        is_cupy = type(other).__module__.partition(".")[0] == "cupy"
+        other = other.get() if is_cupy else other.cpu() if hasattr(other, "cpu") else other
+        other = np.asarray(other)
+    result = (lt, le, eq, ne, gt, ge)[operation](value, other)
+    return result.item() if isinstance(result, np.ndarray) and result.size == 1 else result
 
 
 def warn(message: str) -> None:

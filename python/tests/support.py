@@ -2,6 +2,7 @@
 
 import io
 import json
+import struct
 import subprocess
 import sys
 import textwrap
@@ -58,6 +59,21 @@ def summary(value):
         "shape": list(value.shape),
         "adler32": zlib.adler32(b"".join(part.tobytes("F") for part in parts)),
     }
+
+
+def array_element(matlab_class, name, shape, data_type, data):
+    """A Level 5 array. Without a `data_type`, `data` is its remaining elements."""
+
+    def element(kind, payload):
+        return struct.pack("2I", kind, len(payload)) + payload + bytes(-len(payload) % 8)
+
+    head = element(6, struct.pack("2I", matlab_class, 0))
+    head += element(5, struct.pack(f"{len(shape)}i", *shape)) + element(1, name.encode())
+    return element(14, head + (data if data_type is None else element(data_type, data)))
+
+
+def file_of(*arrays):
+    return b"MATLAB 5.0 MAT-file".ljust(124) + b"\0\1IM" + b"".join(arrays)
 
 
 def run_python(code, *arguments):

@@ -146,3 +146,15 @@ def test_the_command_comes_with_the_package():
 
     assert "121x161" in run("info", EXAMPLE).stdout
     assert (run("info", "absent.mat").returncode, run("--nonsense").returncode) == (1, 2)
+
+
+def test_a_kept_scalar_holds_little_host_memory(save):
+    path = save(compressed=False, a=np.ones(15_000), b=np.ones(15_000), label=7.0)
+    code = """
+        import resource, sys, matgpu
+        peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+        before = peak()
+        labels = [matgpu.load(sys.argv[1], device="cpu")["label"] for _ in range(3000)]
+        print(peak() - before)
+    """
+    assert int(run_python(code, path)) < 20

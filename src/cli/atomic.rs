@@ -1,83 +1,41 @@
-//! Writes a file so that it is either complete or as it was before.
+//! Writes the command's output file, and leaves no part of one behind when a signal ends the process.
 
-use std::fs::{self, File, Permissions};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, Once, PoisonError};
-use std::{io, mem, ptr, thread};
+use std::{fs, mem, ptr, thread};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::wrong_usage;
+use crate::Replacement;
 
 /// The temporary file that a fatal signal must remove.
 static UNFINISHED: Mutex<Option<PathBuf>> = Mutex::new(None);
 
-/// Lets `write` fill a temporary file in the folder that it is given, and renames that to `target`.
+/// Lets `write` fill a new file, which then takes the place of `target`.
 pub(super) fn replace(
     target: &Path,
     input: &Path,
-    write: impl FnOnce(&File, &Path) -> Result<()>,
+    write: impl FnOnce(&Replacement) -> Result<()>,
 ) -> Result<()> {
-    let cannot_write = || format!("cannot write {}", target.display());
-    let existing = fs::metadata(target).ok();
-    if let Some(existing) = &existing {
-        let identity = |file: &fs::Metadata| (file.dev(), file.ino());
-        if fs::metadata(input).is_ok_and(|input| identity(&input) == identity(existing)) {
-            return Err(wrong_usage("the output would overwrite the input; name another file"));
-        }
-        if !existing.is_file() {
-            bail!("{}: it is not a regular file", cannot_write());
-        }
-        if existing.permissions().readonly() {
-            bail!("{}: it is read-only", cannot_write());
-        }
+    let identity = |path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    if identity(target).is_some() && identity(target) == identity(input) {
+        return Err(wrong_usage("the output would overwrite the input; name another file"));
     }
-    // A link keeps pointing to the file, which is what gets replaced.
-    let resolved = fs::canonicalize(target).or_else(|_| std::path::absolute(target))?;
-    let folder = resolved.parent().with_context(cannot_write)?;
-
+    let cannot_write = || format!("cannot write {}", target.display());
     clean_up_on_signals();
     let mut unfinished = UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner);
-    let temporary = tempfile::Builder::new()
-        .prefix(".matgpu-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(folder)
-        .with_context(cannot_write)?;
-    *unfinished = Some(temporary.path().to_owned());
+    let replacement = Replacement::new(target).with_context(cannot_write)?;
+    *unfinished = Some(replacement.temporary_path().to_owned());
     drop(unfinished);
 
-    let finish = || -> Result<()> {
-        if let Some(existing) = &existing {
-            temporary.as_file().set_permissions(existing.permissions())?;
-        }
-        write(temporary.as_file(), folder)?;
-        // Some file systems report a full disk only now, and the old contents must not go before that.
-        existing.map(|_| temporary.as_file().sync_data()).transpose()?;
-        Ok(temporary.persist(&resolved).map(drop).map_err(io::Error::from)?)
-    };
-    finish().map_err(
-        |error| {
-            if error.is::<crate::Error>() { error } else { error.context(cannot_write()) }
-        },
-    )
-}
-
-/// The space that is left on the disk of `file`.
-pub(super) fn free_bytes(file: &File) -> usize {
-    /// For a file system that does not tell.
-    const AMPLE: usize = 1 << 46;
-    // SAFETY: zeros are a valid `statvfs`, and the call writes only that.
-    let disk = unsafe {
-        let mut disk: libc::statvfs = mem::zeroed();
-        libc::fstatvfs(file.as_raw_fd(), &mut disk);
-        disk
-    };
-    let free = disk.f_bavail.saturating_mul(disk.f_frsize) as usize;
-    if disk.f_blocks == 0 { AMPLE } else { free.min(AMPLE) }
+    match write(&replacement).and_then(|()| Ok(replacement.commit()?)) {
+        Err(error) if !error.is::<crate::Error>() => Err(error.context(cannot_write())),
+        outcome => outcome,
+    }
 }
 
 fn clean_up_on_signals() {

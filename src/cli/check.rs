@@ -21,7 +21,7 @@ use crate::{Error, Gpu, Inflate, LoadOptions, MatFile};
   matgpu check scan.mat
   matgpu check train/ test/ > bad.txt")]
 pub(super) struct Command {
-    /// Files, and folders to search for those that end in .mat or start as a MAT-file does
+    /// Files, and folders to search for those that end in .mat or .mat.gz, or start as a MAT-file does
     #[arg(required = true, value_name = "FILE|DIR")]
     paths: Vec<PathBuf>,
     /// The most threads to keep busy [default: all cores]
@@ -102,7 +102,8 @@ impl Search {
         });
         paths.sort();
         for path in paths {
-            let is_named = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("mat"));
+            let name = path.to_string_lossy().to_ascii_lowercase();
+            let is_named = name.ends_with(".mat") || name.ends_with(".mat.gz");
             match fs::metadata(&path) {
                 Ok(found) if found.is_dir() => self.folder(&path),
                 Ok(found) if found.is_file() && (is_named || has_mat_header(&path)) => {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Deref;
 
-use crate::budget::Budget;
+use crate::budget::MemoryBudget;
 use crate::{
     Arrangement, DeviceArray, HostArray, Inflater, Layout, Memory, Order, Result, Space, Texture,
     Value, Variables,
@@ -104,7 +104,7 @@ impl<'a> Tight<'a> {
         if array.layout().arrangement() == arrangement {
             return Ok(Self::Borrowed(array));
         }
-        Budget::for_load(None).spend(array.layout().data_bytes(), true)?;
+        MemoryBudget::for_load(None).spend(array.layout().data_bytes(), true)?;
         array.rearranged(Space::Pageable, arrangement, None).map(Self::Owned)
     }
 }

@@ -8,7 +8,7 @@ use matgpu_core::threads;
 use serde::{Serialize, Serializer};
 
 use super::output::{Table, class_text, count, not_decoded, say, size, warn_of, write_json};
-use crate::budget::Budget;
+use crate::budget::MemoryBudget;
 use crate::{Error, Info, InfoKind, MatFile, Printable, ShapeText, Version};
 
 /// List what a file holds: path, class, shape, size and compression
@@ -82,7 +82,7 @@ impl Command {
         let (name, bytes) = (Printable(file.name()), size(file.size() as usize));
         writeln!(out, "{name}: {version}, {bytes}, {}\n", count(listed.len(), "variable"))?;
         let mut table = Table::new(&["PATH", "CLASS", "SHAPE", "SIZE", "STORAGE"]);
-        let budget = Budget::for_listing();
+        let budget = MemoryBudget::for_listing();
         for Listed { name, info, .. } in listed {
             match info {
                 Some(info) => self
@@ -97,7 +97,7 @@ impl Command {
     fn add_rows(
         &self,
         table: &mut Table,
-        budget: &Budget,
+        budget: &MemoryBudget,
         path: &str,
         info: &Info,
         level: usize,

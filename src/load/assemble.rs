@@ -1,10 +1,10 @@
 //! Arranges the filled arrays of a walked variable as the value that a request asked for.
 
-use matgpu_core::{Arrangement, Dims, Error, Layout, Result, Scalar};
-use matgpu_cuda::{DeviceArray, HostArray, RawArray};
+use matgpu_core::{Arrangement, Dims, Error, Layout, Result, Scalar, recurse};
+use matgpu_cuda::{DeviceArray, HostArray, RawArray, Space, UploadOptions};
 use matgpu_format::{ArrayId, Container, Kind, Node, Role};
 
-use super::plan::{Output, Walked, fit_buffer};
+use super::plan::{Output, Walked, Warnings, fit_buffer};
 use super::{Load, Task, sparse};
 use crate::subscripts::Subset;
 use crate::value::Children;
@@ -17,7 +17,7 @@ pub trait Array: sealed::Sealed + Send + Sync + Sized {
 }
 
 pub(super) mod sealed {
-    use super::{RawArray, Result};
+    use super::{HostArray, RawArray, Result, Scalar, Space};
 
     pub trait Sealed {
         const IS_ON_DEVICE: bool;
@@ -29,6 +29,16 @@ pub(super) mod sealed {
 
         /// Shows all its bytes on the host, in aligned parts.
         fn inspect(&self, look: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
+
+        /// A vector as one of this type in `space`.
+        fn from_host(vector: HostArray, space: Space, cast: Option<Scalar>) -> Result<Self>
+        where
+            Self: Sized;
+
+        /// A vector in another type.
+        fn cast(self, space: Space, scalar: Scalar) -> Result<Self>
+        where
+            Self: Sized;
     }
 }
 
@@ -49,6 +59,14 @@ impl sealed::Sealed for HostArray {
     fn inspect(&self, look: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
         look(self.as_bytes())
     }
+
+    fn from_host(vector: HostArray, space: Space, cast: Option<Scalar>) -> Result<Self> {
+        vector.rearranged(space, Arrangement::default(), cast)
+    }
+
+    fn cast(self, space: Space, scalar: Scalar) -> Result<Self> {
+        Self::from_host(self, space, Some(scalar))
+    }
 }
 
 impl Array for DeviceArray {
@@ -67,6 +85,17 @@ impl sealed::Sealed for DeviceArray {
     fn inspect(&self, look: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
         self.inspect(look)
     }
+
+    fn from_host(vector: HostArray, space: Space, cast: Option<Scalar>) -> Result<Self> {
+        let Space::Device(gpu) = space else { unreachable!("device arrays are on a device") };
+        let options = UploadOptions { arrangement: Arrangement::default(), cast };
+        Ok(vector.upload(options, gpu.stream()?)?.wait()?.0)
+    }
+
+    fn cast(self, _space: Space, scalar: Scalar) -> Result<Self> {
+        let cast = self.rearranged(Arrangement::default(), Some(scalar), self.gpu().stream()?)?;
+        cast.synchronize().map(|()| cast)
+    }
 }
 
 /// The value for request `number` of the task.
@@ -82,8 +111,13 @@ pub(super) unsafe fn value<A: Array>(
 ) -> Result<Value<A>> {
     let request = task.requests[number].1;
     let found = path::follow(Some(&walked.node), &request.steps)?;
-    let mut assembler =
-        Assembler { load, outputs: &mut walked.outputs, number, cast: request.cast };
+    let mut assembler = Assembler {
+        load,
+        outputs: &mut walked.outputs,
+        warnings: &mut walked.warnings,
+        number,
+        cast: request.cast,
+    };
     let steps = &request.path[task.entry.name.len()..];
     assembler
         .value(found.node.unwrap_or(&Node::empty()), found.subset.as_ref())
@@ -114,6 +148,7 @@ pub(super) fn check_buffers(task: &Task, walked: &Walked) -> Result<()> {
 struct Assembler<'a> {
     load: &'a Load<'a>,
     outputs: &'a mut [Output],
+    warnings: &'a mut Warnings,
     number: usize,
     cast: Option<Scalar>,
 }
@@ -145,7 +180,15 @@ impl Assembler<'_> {
                     row_indices: self.filled(parts.row_indices, *nonzeros)?,
                     values: self.filled(parts.values, nonzeros.filter(|_| !self.load.discards))?,
                 };
-                sparse::validate(&matrix)?;
+                let space = self.load.arena.space();
+                let matrix = match sparse::has_sorted_rows(&matrix)? {
+                    true => sparse::cast(matrix, space, self.cast)?,
+                    false if self.load.discards => {
+                        self.warnings.push((Some(parts.values), sparse::UNSORTED));
+                        matrix
+                    }
+                    false => sparse::sorted(&matrix, space, self.cast, &self.load.budget)?,
+                };
                 Value::Sparse(Box::new(matrix))
             }
             Kind::Container { fields, children } => {
@@ -172,7 +215,8 @@ impl Assembler<'_> {
         for (index, node) in nodes {
             assigned.push((
                 index,
-                self.value(node, None).map_err(|error| error.within(&container.step(index)))?,
+                recurse(|| self.value(node, None))
+                    .map_err(|error| error.within(&container.step(index)))?,
             ));
         }
         let len = container.child_count();
@@ -197,7 +241,7 @@ impl Assembler<'_> {
         assert!(layout.is_empty(), "only an empty array has no data");
         let arena = self.load.text_arena.as_ref().filter(|_| is_text).unwrap_or(&self.load.arena);
         // SAFETY: there is nothing to write.
-        Ok(unsafe { A::from_filled(arena.allocate(layout)?) })
+        Ok(unsafe { A::from_filled(arena.allocate_alone(layout)?) })
     }
 }
 
@@ -231,7 +275,9 @@ pub(super) fn path_to(node: &Node, id: ArrayId) -> String {
             }
             _ => false,
         };
-        let below = |(index, child)| Some(node.container()?.step(index) + &search(child, wanted)?);
+        let below = |(index, child)| {
+            Some(node.container()?.step(index) + &recurse(|| search(child, wanted))?)
+        };
         is_here
             .then(String::new)
             .or_else(|| children_within(node, None).into_iter().find_map(below))

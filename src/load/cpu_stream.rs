@@ -25,10 +25,10 @@ pub(super) fn walk(
         let input = ahead.into_iter().fold(input, StreamInput::helped_by);
         let mut planner = Planner::new(load, task, stage, CpuStream(input));
         let (node, expected) = stream.walk(&mut planner, task.file.catalog().limits())?;
-        let mut walked = Walked::new(node, planner.outputs);
-        if !load.options.skips_checksum {
+        let mut walked = Walked::new(node, planner.outputs, planner.warnings);
+        if task.reads_to_end(load.options) {
             let ending = planner.mover.0.finish(expected.longest)?;
-            walked.warning = stream.verify(task.file.catalog().source(), expected, ending)?;
+            task.verify(load.options, expected, ending, &mut walked)?;
         }
         Ok(walked)
     };

@@ -1,17 +1,17 @@
 //! Arrays that several loads fill between them, and filling one from memory instead of a file.
 
 use matgpu_core::{Layout, Result, StridedCopy, Target, threads};
-use matgpu_cuda::{Arena, Lane, RawArray, Space};
+use matgpu_cuda::{Arena, RawArray, Space, StagingBuffers};
 
 use super::route::Routed;
 use super::stage::{CAPACITY, Stage};
 use crate::LoadOptions;
-use crate::budget::Budget;
+use crate::budget::MemoryBudget;
 
 /// An unfilled array, if it is within the options' limit on memory.
 pub(crate) fn allocate(space: Space, layout: Layout, options: &LoadOptions) -> Result<RawArray> {
     let on_host = !matches!(space, Space::Device(_));
-    Budget::for_load(options.memory_limit).spend(layout.size_bytes(), on_host)?;
+    MemoryBudget::for_load(options.memory_limit).spend(layout.size_bytes(), on_host)?;
     Arena::new(space, options.thread_count()).allocate_alone(layout)
 }
 
@@ -37,6 +37,6 @@ pub(crate) unsafe fn records(
         }
         stage.finish()
     };
-    let threads = threads.min(Lane::MOST).min(1 + target.len / CAPACITY);
+    let threads = threads.min(StagingBuffers::MOST).min(1 + target.len / CAPACITY);
     threads::drain(threads, indices.len(), || (), work).map(drop)
 }

@@ -4,7 +4,7 @@ use std::mem;
 use std::ops::Range;
 
 use matgpu_core::{Error, Result, threads};
-use matgpu_cuda::{Inflater, Lane, Space};
+use matgpu_cuda::{Inflater, Space, StagingBuffers};
 
 use super::choose::{self, Workload};
 use super::chunks::{Chunk, Decoder};
@@ -74,7 +74,7 @@ pub(super) fn run_all(load: &Load, tasks: &[Task], walked: &mut [Walked]) -> Res
     let (threads, readers) = match load.arena.space() {
         Space::Device(_) => {
             let lanes = lanes(&jobs).max(inflating_threads).min(load.threads);
-            (lanes, load.threads.min(Lane::MOST) / lanes)
+            (lanes, load.threads.min(StagingBuffers::MOST) / lanes)
         }
         _ => ((1 + staged / LEAST_SHARE).max(inflating_threads).min(load.threads), 1),
     };
@@ -109,7 +109,7 @@ fn lanes(jobs: &[(usize, Job)]) -> usize {
     let weight =
         |staged: usize| if staged > CAPACITY / 4 { staged / 4 } else { staged + WIDEST_GAP };
     let total: usize = jobs.iter().map(|(_, job)| weight(job.sizes().1)).sum();
-    (1 + total / (CAPACITY / 2)).min(Lane::MOST)
+    (1 + total / (CAPACITY / 2)).min(StagingBuffers::MOST)
 }
 
 /// Neighbouring jobs go to one thread, which can then place them together.

@@ -26,9 +26,9 @@ mod stage;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use matgpu_core::{Arrangement, Error, Layout, Packing, Result, Scalar, Target, threads};
+use matgpu_core::{Arrangement, Ending, Error, Layout, Packing, Result, Scalar, Target, threads};
 use matgpu_cuda::{Arena, HostArray, Space};
-use matgpu_format::{Entry, Stream};
+use matgpu_format::{Entry, Expected, Stream};
 
 pub use self::assemble::Array;
 pub(crate) use self::assemble::children_within;
@@ -36,7 +36,7 @@ use self::choose::Workload;
 use self::monitor::Monitor;
 use self::plan::Walked;
 use self::stage::Stage;
-use crate::budget::Budget;
+use crate::budget::MemoryBudget;
 use crate::path::{self, Step};
 use crate::{LoadOptions, MatFile, Selection, Value};
 
@@ -44,7 +44,7 @@ use crate::{LoadOptions, MatFile, Selection, Value};
 pub(crate) struct Request<'a> {
     pub file: &'a MatFile,
     pub path: String,
-    pub variable: usize,
+    pub entry: &'a Entry,
     pub steps: Vec<Step>,
     pub cast: Option<Scalar>,
     /// The caller's memory, if it is not to be allocated.
@@ -53,16 +53,20 @@ pub(crate) struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub(crate) fn new(file: &'a MatFile, selection: &Selection) -> Result<Self> {
-        let (variable, steps) = path::parse(file.catalog(), &selection.path)
+        let (entry, steps) = path::parse(file.catalog(), &selection.path)
             .map_err(|error| error.in_file(file.name()))?;
         Ok(Self {
             file,
             path: selection.path.clone(),
-            variable,
+            entry,
             steps,
             cast: selection.cast,
             buffer: None,
         })
+    }
+
+    pub(crate) fn whole(file: &'a MatFile, entry: &'a Entry) -> Self {
+        Self { file, path: entry.name.clone(), entry, steps: Vec::new(), cast: None, buffer: None }
     }
 }
 
@@ -70,7 +74,7 @@ impl<'a> Request<'a> {
 pub(crate) struct Loaded<A> {
     pub path: String,
     pub value: Value<A>,
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
 }
 
 /// Loads into new arrays, and gives a value for each request.
@@ -104,17 +108,23 @@ pub(crate) unsafe fn fill(
 ) -> Result<()> {
     let load = Load::new(space, options);
     let tasks = tasks(&requests)?;
-    load.transfer(&tasks)?
-        .iter()
-        .zip(&tasks)
-        .try_for_each(|(walked, task)| assemble::check_buffers(task, walked))
+    let mut warnings: Vec<_> = tasks
+        .chunk_by(|one, next| std::ptr::eq(one.file, next.file))
+        .flat_map(|same| same[0].file.named_warnings())
+        .collect();
+    for (mut walked, task) in load.transfer(&tasks)?.into_iter().zip(&tasks) {
+        assemble::check_buffers(task, &walked)?;
+        warnings.extend(task.take_warnings(&mut walked));
+    }
+    warnings.iter().for_each(|warning| options.warn(warning));
+    Ok(())
 }
 
 /// Decodes and verifies without keeping the data, and gives the warnings.
 pub(crate) fn discard(requests: Vec<Request>, options: &LoadOptions) -> Result<Vec<String>> {
     let loaded = Load { discards: true, ..Load::new(Space::Pageable, options) }
         .run::<HostArray>(requests)?;
-    Ok(loaded.into_iter().filter_map(|loaded| loaded.warning).collect())
+    Ok(loaded.into_iter().flat_map(|loaded| loaded.warnings).collect())
 }
 
 /// One variable and every request for a part of it. It is walked, and inflated, once.
@@ -133,6 +143,35 @@ impl Task<'_> {
         if is_damage { error.at(self.entry.offset) } else { error }
     }
 
+    fn take_warnings(&self, walked: &mut Walked) -> Vec<String> {
+        let word = |(id, text): (Option<_>, _)| {
+            let steps = id.map_or_default(|id| assemble::path_to(&walked.node, id));
+            self.file.warning(&format!("{}{steps}", self.entry.name), text)
+        };
+        walked.warnings.drain(..).map(word).collect()
+    }
+
+    /// Whether its stream is inflated to the end. Only that shows a variable hidden by a damaged
+    /// length, so a whole variable's always is.
+    fn reads_to_end(&self, options: &LoadOptions) -> bool {
+        !options.skips_checksum || self.requests.iter().any(|(_, request)| request.steps.is_empty())
+    }
+
+    fn verify(
+        &self,
+        options: &LoadOptions,
+        expected: Expected,
+        ending: Ending,
+        walked: &mut Walked,
+    ) -> Result<()> {
+        let stream = self.stream().expect("only a stream has an ending");
+        stream.check_lengths(self.file.catalog().source(), expected, ending)?;
+        if !options.skips_checksum {
+            walked.warnings.extend(stream.check_sum(ending)?.map(|text| (None, text)));
+        }
+        Ok(())
+    }
+
     fn stream(&self) -> Option<&Stream> {
         self.entry.stream()
     }
@@ -142,7 +181,7 @@ fn tasks<'a>(requests: &'a [Request<'a>]) -> Result<Vec<Task<'a>>> {
     let mut tasks = Vec::with_capacity(requests.len());
     let mut positions = HashMap::with_capacity(requests.len());
     for (index, request) in requests.iter().enumerate() {
-        let entry = &request.file.catalog().entries()[request.variable];
+        let entry = request.entry;
         let position = *positions.entry(std::ptr::from_ref(entry)).or_insert(tasks.len());
         if position == tasks.len() {
             let task = Task { file: request.file, entry, requests: Vec::with_capacity(1) };
@@ -162,7 +201,7 @@ struct Load<'a> {
     arena: Arena,
     /// Text stays on the host when the rest goes to a device.
     text_arena: Option<Arena>,
-    budget: Budget,
+    budget: MemoryBudget,
     monitor: Monitor<'a>,
     discards: bool,
 }
@@ -183,7 +222,7 @@ impl<'a> Load<'a> {
             },
             arena: Arena::new(space, threads),
             text_arena: on_device.then(|| Arena::new(Space::Pageable, threads)),
-            budget: Budget::for_load(options.memory_limit),
+            budget: MemoryBudget::for_load(options.memory_limit),
             monitor: Monitor::new(options),
             discards: false,
         }
@@ -199,15 +238,13 @@ impl<'a> Load<'a> {
                 // SAFETY: `transfer` has finished every write.
                 let value = unsafe { assemble::value(self, task, number, &mut walked) }
                     .map_err(|error| task.locate(error))?;
-                let warning =
-                    walked.warning.take().map(|text| task.file.warning(&task.entry.name, text));
-                values[index] = Some((value, warning));
+                values[index] = Some((value, task.take_warnings(&mut walked)));
             }
         }
         drop(tasks);
         let loaded = requests.into_iter().zip(values.into_iter().flatten());
         Ok(loaded
-            .map(|(request, (value, warning))| Loaded { path: request.path, value, warning })
+            .map(|(request, (value, warnings))| Loaded { path: request.path, value, warnings })
             .collect())
     }
 

@@ -108,28 +108,27 @@ pub(super) fn walk_streams(
         let mut planner = Planner::new(load, task, stage, GpuStream { reader, load });
         let found = stream.walk(&mut planner, task.file.catalog().limits());
         results.push((planner.outputs, None));
+        let warnings = planner.warnings;
         let (node, expected) = found.map_err(|error| task.locate(error))?;
-        results[index].1 = Some((node, expected));
-        if load.options.skips_checksum {
+        results[index].1 = Some((node, expected, warnings));
+        if !task.reads_to_end(load.options) {
             Ok(())
         } else {
             reader.finish(expected.longest as usize).map_err(|error| task.locate(error))
         }
     })?;
 
-    for (((index, task, stream), (outputs, found)), verdict) in
-        streams.iter().zip(results).zip(verdicts)
+    for (((index, task, _), (outputs, found)), verdict) in streams.iter().zip(results).zip(verdicts)
     {
-        let (Some((node, expected)), Some(verdict)) = (found, verdict) else { continue };
+        let (Some((node, expected, warnings)), Some(verdict)) = (found, verdict) else { continue };
+        let mut one = Walked::new(node, outputs, warnings);
         let verified = match verdict {
-            Verdict::Finished(ending) => {
-                stream.verify(task.file.catalog().source(), expected, ending)
-            }
-            Verdict::Unfinished => Ok(None),
+            Verdict::Finished(ending) => task.verify(load.options, expected, ending, &mut one),
+            Verdict::Unfinished => Ok(()),
             Verdict::Damaged => Err(damaged()),
         };
         match verified {
-            Ok(warning) => walked[*index] = Some(Walked { warning, ..Walked::new(node, outputs) }),
+            Ok(()) => walked[*index] = Some(one),
             Err(error) => refusals.note(task.locate(error))?,
         }
     }

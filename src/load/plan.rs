@@ -41,18 +41,21 @@ pub(super) struct Output {
     pub array: Option<RawArray>,
 }
 
+/// The first array, if any, that each oddity was found in.
+pub(super) type Warnings = Vec<(Option<ArrayId>, &'static str)>;
+
 /// A variable after its walk.
 pub(super) struct Walked {
     pub node: Node,
     pub outputs: Vec<Output>,
     pub reads: Vec<Read>,
     pub chunks: Vec<Chunk>,
-    pub warning: Option<&'static str>,
+    pub warnings: Warnings,
 }
 
 impl Walked {
-    pub(super) fn new(node: Node, outputs: Vec<Output>) -> Self {
-        Self { node, outputs, reads: Vec::new(), chunks: Vec::new(), warning: None }
+    pub(super) fn new(node: Node, outputs: Vec<Output>, warnings: Warnings) -> Self {
+        Self { node, outputs, reads: Vec::new(), chunks: Vec::new(), warnings }
     }
 }
 
@@ -75,9 +78,9 @@ pub(super) struct Planner<'a, 's, M> {
     fitted: BTreeSet<usize>,
     pub outputs: Vec<Output>,
     pub chunks: Vec<Chunk>,
+    pub warnings: Warnings,
     pub mover: M,
-    /// Takes the place of the load's, for which threads that allocate all the time would queue.
-    pub pageable: Option<Arena>,
+    arenas: [Arena; 2],
 }
 
 impl<'a, 's, M: Mover> Planner<'a, 's, M> {
@@ -98,8 +101,10 @@ impl<'a, 's, M: Mover> Planner<'a, 's, M> {
             fitted: BTreeSet::new(),
             outputs: Vec::with_capacity(task.requests.len()),
             chunks: Vec::new(),
+            warnings: Vec::new(),
             mover,
-            pageable: None,
+            arenas: [load.arena.space(), Space::Pageable]
+                .map(|space| Arena::new(space, load.threads)),
         }
     }
 
@@ -145,18 +150,16 @@ impl<'a, 's, M: Mover> Planner<'a, 's, M> {
             Role::Text => {
                 (stored, Arrangement::default(), load.text_arena.as_ref().unwrap_or(&load.arena))
             }
-            Role::SparseValues => (stored.cast(request.cast)?, Arrangement::default(), &load.arena),
+            // They are cast once repeated ones have been added.
+            Role::SparseValues => (stored, Arrangement::default(), &load.arena),
             Role::SparseIndices { largest } => (
                 index_type(load.options.index_width, largest)?.into(),
                 Arrangement::default(),
                 &load.arena,
             ),
         };
-        let arena = match &self.pageable {
-            Some(own) if arena.space() == Space::Pageable => own,
-            _ => arena,
-        };
         let space = arena.space();
+        let arena = &mut self.arenas[usize::from(space != load.arena.space())];
         self.tab.keep(BOOKKEEPING_PER_ARRAY)?;
         let (array, fitted, target) = match request.buffer.as_deref() {
             // A container's arrays would all be written there, by several threads at once.
@@ -250,6 +253,12 @@ impl<M: Mover> Visitor for Planner<'_, '_, M> {
 
     fn borrow(&mut self, bytes: usize) -> Result<()> {
         self.load.budget.borrow(bytes)
+    }
+
+    fn warn(&mut self, id: Option<ArrayId>, warning: &'static str) {
+        if self.warnings.iter().all(|&(_, earlier)| earlier != warning) {
+            self.warnings.push((id, warning));
+        }
     }
 
     fn wants_data(&self) -> bool {

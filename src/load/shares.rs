@@ -2,7 +2,6 @@
 //! the walk of one that holds many values, as that takes longer than reading them.
 
 use matgpu_core::{ErrorKind, Result, threads};
-use matgpu_cuda::{Arena, Space};
 use matgpu_format::{Node, Share};
 
 use super::plan::{Planner, Walked};
@@ -49,7 +48,6 @@ fn walk_share<'a>(
 ) -> Result<(Option<Walked>, Tab<'a>)> {
     let mut stage = Stage::default();
     let mut planner = Planner::new(load, task, &mut stage, Reads::new(task.file, load));
-    planner.pageable = Some(Arena::new(Space::Pageable, 1));
     match share.walk(task.file.catalog().source(), &mut planner) {
         Ok(node) => {
             let (walked, tab) = finish(planner, node)?;
@@ -61,8 +59,8 @@ fn walk_share<'a>(
 }
 
 fn finish<'a>(planner: Planner<'a, '_, Reads>, node: Node) -> Result<(Walked, Tab<'a>)> {
-    let Planner { mover, chunks, outputs, tab, .. } = planner;
-    Ok((Walked { reads: mover.finish()?, chunks, ..Walked::new(node, outputs) }, tab))
+    let Planner { mover, chunks, outputs, tab, warnings, .. } = planner;
+    Ok((Walked { reads: mover.finish()?, chunks, ..Walked::new(node, outputs, warnings) }, tab))
 }
 
 /// A share has no chunks, and numbers its arrays from 0.
@@ -71,6 +69,10 @@ fn append(walked: &mut Walked, mut share: Walked) {
     share.node.shift_ids(distance);
     share.outputs.iter_mut().for_each(|output| output.id += distance);
     share.reads.iter_mut().for_each(|read| read.id += distance);
+    share.warnings.retain(|(_, new)| walked.warnings.iter().all(|(_, earlier)| earlier != new));
+    walked
+        .warnings
+        .extend(share.warnings.iter().map(|&(id, text)| (id.map(|id| id + distance), text)));
     walked.node.append(share.node);
     walked.outputs.append(&mut share.outputs);
     walked.reads.append(&mut share.reads);

@@ -3,20 +3,20 @@
 use std::{ptr, slice};
 
 use matgpu_core::{Batch, Result, StridedCopy};
-use matgpu_cuda::{Lane, Space};
+use matgpu_cuda::{Space, StagingBuffers};
 use matgpu_format::Source;
 
 use super::route::Routed;
 
 /// The most that is staged at once.
-pub(super) const CAPACITY: usize = Lane::CAPACITY;
+pub(super) const CAPACITY: usize = StagingBuffers::CAPACITY;
 /// Reading through a gap of this size costs about as much as another read.
 pub(super) const WIDEST_GAP: usize = 4 << 10;
 
 /// Copies are only certain to have run once it is finished. Dropping it abandons those that wait.
 #[derive(Default)]
 pub(super) struct Stage {
-    lane: Option<Lane>,
+    lane: Option<StagingBuffers>,
     buffer: Vec<u8>,
     used: usize,
     batch: Batch,
@@ -63,7 +63,7 @@ impl Stage {
             [Routed { space: Space::Device(gpu), .. }, ..] => {
                 let lane = match &mut self.lane {
                     Some(lane) => lane,
-                    none => none.insert(Lane::take(*gpu)?),
+                    none => none.insert(StagingBuffers::take(*gpu)?),
                 };
                 let (offset, buffer) = lane.stage(len)?;
                 fill(buffer)?;
@@ -102,7 +102,7 @@ impl Stage {
 
     pub(super) fn finish(mut self) -> Result<()> {
         self.flush();
-        self.lane.map_or(Ok(()), Lane::finish)
+        self.lane.map_or(Ok(()), StagingBuffers::finish)
     }
 
     fn flush(&mut self) {

@@ -14,6 +14,7 @@ pub(super) struct Slices {
     file: MatFile,
     count: usize,
     arrays: Vec<Sliced>,
+    warnings: Vec<String>,
 }
 
 struct Sliced {
@@ -71,6 +72,8 @@ impl Slices {
             stacks.push(kept);
             arrays.push(Sliced { selection: selection.clone(), axis, sample, kept: None });
         }
+        let (sender, warnings) = std::sync::mpsc::channel();
+        let options = &options.clone().on_warning(move |text| _ = sender.send(text.to_owned()));
         // SAFETY: each request has a stack of its own in `kept_in`, which is full once the load ends.
         unsafe {
             load::fill(requests, kept_in, options)?;
@@ -78,7 +81,12 @@ impl Slices {
                 array.kept = stack.map(|stack| HostArray::from_filled(stack));
             }
         }
-        Ok(Self { file: file.clone(), count: count.unwrap_or(0), arrays })
+        Ok(Self {
+            file: file.clone(),
+            count: count.unwrap_or(0),
+            arrays,
+            warnings: warnings.try_iter().collect(),
+        })
     }
 }
 
@@ -93,6 +101,7 @@ impl Samples for Slices {
         space: Space,
         options: &LoadOptions,
     ) -> Result<Vec<RawArray>> {
+        self.file.named_warnings().iter().chain(&self.warnings).for_each(|text| options.warn(text));
         self.arrays.iter().map(|array| array.stack(&self.file, indices, space, options)).collect()
     }
 }

@@ -66,12 +66,16 @@ impl<A: Array + 'static> Epoch<A> {
 }
 
 fn read<A: Array>(loader: &Loader, indices: &[usize]) -> Result<Batch<A>> {
-    let stacks = loader.samples.stack(indices, loader.space, &loader.options)?;
-    let mut variables = Variables::new(loader.options.selections.len(), Vec::new());
+    let (sender, warnings) = mpsc::channel();
+    let options = loader.options.clone().on_warning(move |text| _ = sender.send(text.to_owned()));
+    let stacks = loader.samples.stack(indices, loader.space, &options)?;
+    let mut warnings: Vec<_> = warnings.try_iter().collect();
+    warnings.dedup();
+    let mut variables = Variables::new(loader.options.selections.len(), warnings);
     for (selection, stack) in loader.options.selections.iter().zip(stacks) {
         // SAFETY: `Samples::stack` gives filled arrays.
         let array = unsafe { A::from_filled(stack) };
-        variables.push(selection.path.clone(), Value::Array(array), None);
+        variables.push(selection.path.clone(), Value::Array(array), Vec::new());
     }
     Ok(Batch { indices: indices.to_vec(), variables })
 }

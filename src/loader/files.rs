@@ -5,31 +5,24 @@ use std::path::PathBuf;
 use matgpu_core::{Error, ErrorKind, Layout, Result, ShapeText};
 use matgpu_cuda::{RawArray, Space};
 
+use super::Samples;
 use super::stack::{self, Sample};
-use super::{BatchOptions, Samples};
+use crate::sys::descriptors::Reservation;
 use crate::{LoadOptions, MatFile, load};
-
-/// A quarter of the usual limit on a process's file descriptors.
-const MOST_OPEN_FILES: usize = 256;
 
 pub(super) struct Files {
     paths: Vec<PathBuf>,
     /// Those of the first file, one for each selection.
     samples: Vec<Sample>,
-    files_per_load: usize,
 }
 
 impl Files {
-    pub(super) fn new(
-        paths: Vec<PathBuf>,
-        options: &LoadOptions,
-        batches: &BatchOptions,
-    ) -> Result<Self> {
+    pub(super) fn new(paths: Vec<PathBuf>, options: &LoadOptions) -> Result<Self> {
         let first = paths.first().ok_or_else(|| Error::invalid("the loader was given no files"))?;
         let first = MatFile::open(first)?;
         let sample = |selection| Ok(Sample::of(&first, selection)?.0);
         let samples = options.selections.iter().map(sample).collect::<Result<_>>()?;
-        Ok(Self { paths, samples, files_per_load: MOST_OPEN_FILES.div_ceil(batches.prefetch) })
+        Ok(Self { paths, samples })
     }
 
     /// Fails if the file's arrays cannot be stacked with the first file's.
@@ -63,11 +56,13 @@ impl Samples for Files {
     ) -> Result<Vec<RawArray>> {
         let allocate = |sample: &Sample| sample.allocate(indices.len(), space, options);
         let stacks = self.samples.iter().map(allocate).collect::<Result<Vec<_>>>()?;
-        for (number, group) in indices.chunks(self.files_per_load).enumerate() {
+        let descriptors = Reservation::up_to(indices.len().min(64));
+        let files_per_load = descriptors.count().max(1);
+        for (number, group) in indices.chunks(files_per_load).enumerate() {
             let paths: Vec<_> = group.iter().map(|&index| &self.paths[index]).collect();
             let files = MatFile::open_many(&paths, options.threads)?;
             let mut requests = Vec::new();
-            for (file, position) in files.iter().zip(number * self.files_per_load..) {
+            for (file, position) in files.iter().zip(number * files_per_load..) {
                 for (selection, stack) in options.selections.iter().zip(&stacks) {
                     requests.push(stack::request(
                         file,

@@ -79,7 +79,7 @@ impl Loader {
         batches: BatchOptions,
     ) -> Result<Self> {
         let paths = paths.into_iter().map(Into::into).collect();
-        Self::new(space, options, batches, || Files::new(paths, options, &batches))
+        Self::new(space, options, batches, || Files::new(paths, options))
     }
 
     /// A sample is a slice of each selection, along the 0-based axis that `axes` gives for it.
@@ -128,7 +128,18 @@ impl Loader {
     /// [`DeviceArray`](crate::DeviceArray) for a device, and else [`HostArray`](crate::HostArray).
     pub fn epoch<A: Array + 'static>(&self, number: u64) -> Result<Epoch<A>> {
         crate::load::check_array_type::<A>(self.space)?;
-        Epoch::start(self, self.batches.indices(self.sample_count(), number))
+        Epoch::start(self, self.batches.indices(self.sample_count(), number)?)
+    }
+
+    /// The same loader for worker `index` of `count`, which take this rank's batches in turn. With
+    /// `seed`, which they must agree on, they first shuffle the rank's samples again.
+    pub fn for_worker(&self, index: usize, count: usize, seed: Option<u64>) -> Result<Self> {
+        if index >= count {
+            return Err(Error::invalid(format!("there is no worker {index} among {count}")));
+        }
+        let mut loader = self.clone();
+        (loader.batches.worker, loader.batches.share_seed) = ((index, count), seed);
+        Ok(loader)
     }
 }
 

@@ -2,6 +2,8 @@
 
 use matgpu_core::{Error, Result};
 
+use crate::MemoryBudget;
+
 /// How a [`Loader`](crate::Loader) forms its batches, and how far ahead it reads.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
@@ -13,6 +15,8 @@ pub struct BatchOptions {
     drops_last: bool,
     rank: usize,
     world_size: usize,
+    pub(super) worker: (usize, usize),
+    pub(super) share_seed: Option<u64>,
 }
 
 impl BatchOptions {
@@ -26,6 +30,8 @@ impl BatchOptions {
             drops_last: false,
             rank: 0,
             world_size: 1,
+            worker: (0, 1),
+            share_seed: None,
         }
     }
 
@@ -80,7 +86,9 @@ impl BatchOptions {
     }
 
     /// This share's samples for an epoch, batch after batch.
-    pub(super) fn indices(&self, samples: usize, epoch: u64) -> Vec<usize> {
+    pub(super) fn indices(&self, samples: usize, epoch: u64) -> Result<Vec<usize>> {
+        let bytes = samples.saturating_mul(2 * size_of::<usize>());
+        MemoryBudget::new("order of the samples", "use fewer, larger samples").borrow(bytes)?;
         let mut all: Vec<_> = (0..samples).collect();
         if let Some(seed) = self.seed {
             // Hashing the seed keeps seed 1's epoch 0 apart from seed 0's epoch 1.
@@ -93,6 +101,10 @@ impl BatchOptions {
         if own.len().div_ceil(self.size) < batches {
             own.push(all[self.rank % samples]);
         }
-        own
+        if let Some(seed) = self.share_seed {
+            fastrand::Rng::with_seed(seed).shuffle(&mut own);
+        }
+        let (worker, workers) = self.worker;
+        Ok(own.chunks(self.size).skip(worker).step_by(workers).flatten().copied().collect())
     }
 }

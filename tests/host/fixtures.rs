@@ -1,5 +1,7 @@
 //! Every file in `fixtures/` gives its known values or its known error.
 
+use std::assert_matches;
+
 use std::fs;
 
 use matgpu::{ErrorKind, HostArray, LoadOptions, MatFile, Memory, Space, Value};
@@ -107,7 +109,6 @@ fn each_of_octaves_own_formats_gets_its_remedy() {
         ("octave_binary.mat", "save -v7"),
         ("octave_hdf5.mat", "save -v7"),
         ("octave_text.mat", "save -v7"),
-        ("octave_zip.mat", "gunzip"),
     ];
     assert_eq!(names_in("not-mat"), remedies.map(|(name, _)| name));
     for (name, remedy) in remedies {
@@ -119,13 +120,13 @@ fn each_of_octaves_own_formats_gets_its_remedy() {
 
 #[test]
 fn what_other_writers_leave_in_hdf5_loads_or_is_named_by_class() {
-    assert_eq!(names_in("quirks"), ["conventions.mat", "plain_types.mat"]);
+    assert_eq!(names_in("quirks"), ["conventions.mat", "octave_zip.mat", "plain_types.mat"]);
     let plain = open_fixture("quirks/plain_types.mat").load_host(&LoadOptions::new()).unwrap();
-    assert!(plain.iter().any(|(_, value)| matches!(value, Value::Opaque { .. })));
-    assert!(plain.iter().any(|(_, value)| value.as_array().is_some()));
-    let file = open_fixture("quirks/conventions.mat");
-    for name in file.names() {
-        let (info, loaded) = (file.info(name, 0), file.load_host(&selecting(&[name])));
-        assert_eq!(info.is_ok(), loaded.is_ok(), "{name}: {loaded:?}");
-    }
+    assert_matches!(plain.get("string"), Ok(Value::Opaque { class }) if class == "HDF5 string");
+    assert_eq!(plain.array("scalar").unwrap().as_slice::<i16>().unwrap(), [-2]);
+    let loaded = open_fixture("quirks/conventions.mat").load_host(&LoadOptions::new()).unwrap();
+    assert_eq!(loaded.array("narrow").unwrap().as_slice::<f64>().unwrap(), [7.0]);
+    assert_eq!(loaded.array("hollow").unwrap().shape(), [0, 3]);
+    assert_matches!(loaded.get("utf32"), Ok(Value::Text(text)) if text.rows() == ["a\u{1f600}b", "xyz "]);
+    assert_matches!(loaded.get("edited"), Ok(Value::Struct(edited)) if edited.field_names() == ["z", "b", "added"]);
 }

@@ -135,7 +135,13 @@ fn short_elements_may_take_either_form_anywhere() {
 #[test]
 fn stray_bytes_after_the_last_variable_are_reported_and_harmless() {
     for w in Writer::ALL {
-        for tail in [&b"\n"[..], b"stray bytes at the end", &[0; 512]] {
+        for tail in [
+            &b"\n"[..],
+            b"stray bytes at the end",
+            &[0; 31],
+            &[0x1a; 128],
+            &b"log line\r\n".repeat(9),
+        ] {
             let file = [&w.file(&[w.doubles("A", &[1, 1], &[1.0])]), tail].concat();
             assert_eq!(doubles(&file, "A"), [1.0]);
             assert_says(load(&file).warnings().concat(), &[&format!("{} stray bytes", tail.len())]);
@@ -302,4 +308,49 @@ fn a_variable_too_damaged_to_have_a_name_spares_those_that_are_named() {
     assert_eq!((file.damage().count(), file.names().collect()), (1, vec!["after"]));
     assert_says(refusal(&bytes), &["at byte 128"]);
     assert_eq!(doubles(&bytes, "after"), [7.0]);
+}
+
+#[test]
+fn a_tail_that_may_have_been_a_variable_fails_a_check_and_a_whole_load() {
+    for w in Writer::ALL {
+        let last = w.variable(&w.doubles("B", &[1, 1], &[2.0]));
+        let stale = crate::common::random_bytes(&mut crate::common::seeded(1), 700);
+        for (tail, cause) in [(vec![0; last.len()], "zeros"), (stale, "saved over")] {
+            let bytes = [w.file(&[w.doubles("A", &[1, 1], &[1.0])]), tail].concat();
+            assert_says(refusal(&bytes), &[cause, "load by name"]);
+            assert_eq!(doubles(&bytes, "A"), [1.0]);
+            assert!(MatFile::from_bytes(bytes).unwrap().check(&LoadOptions::new()).is_err());
+        }
+    }
+}
+
+#[test]
+fn a_variable_inside_a_streams_length_is_found_without_the_checksum_too() {
+    let w = Writer::V7;
+    let [first, second] = ["A", "B"].map(|name| w.variable(&w.doubles(name, &[1, 1], &[1.0])));
+    let bytes = [w.file_header(), w.overstated(&first, second.len() as u32), second].concat();
+    assert_says(try_load(&bytes, &LoadOptions::new().checksum(false)).unwrap_err(), &["hides"]);
+}
+
+#[test]
+fn only_the_subsystem_is_hidden_and_a_check_verifies_it() {
+    let w = Writer::V7;
+    let bytes_named = |name, data: &[u8]| {
+        w.matrix(class_flags(Scalar::U8), name, &[data.len(), 1], &[w.raw(Scalar::U8, data)])
+    };
+    let names =
+        |bytes: &[u8]| load(bytes).iter().map(|(name, _)| name.to_owned()).collect::<Vec<_>>();
+    let lost = bytes_named("", &[7; 20]);
+    assert_eq!(names(&w.file(&[lost.clone(), lost])), ["unnamed", "unnamed#2"]);
+
+    let mut pointed_at = w.file(&[bytes_named("A", &[7; 20])]);
+    pointed_at[116..124].copy_from_slice(&128_u64.to_le_bytes());
+    assert_eq!(names(&pointed_at), ["A"]);
+
+    let mut bytes =
+        w.file(&[w.doubles("A", &[1, 1], &[1.0]), bytes_named("", b"\0\x01IM\0\0\0\0")]);
+    *bytes.last_mut().unwrap() ^= 1;
+    assert_eq!(names(&bytes), ["A"]);
+    let errors = MatFile::from_bytes(bytes).unwrap().check(&LoadOptions::new()).unwrap_err();
+    assert_says(&errors[0], &["#subsystem#", "checksum"]);
 }

@@ -16,7 +16,7 @@ pub(crate) struct Owner {
     pub warnings: CText,
     names: Mutex<HashMap<String, CText>>,
     /// By the address of the text.
-    rows: Mutex<HashMap<usize, Vec<CText>>>,
+    rows: Mutex<HashMap<(usize, usize), CText>>,
 }
 
 pub(crate) enum Values {
@@ -51,13 +51,13 @@ impl Owner {
 
     /// A row of one of the owner's texts, as a C string that lives as long as the owner.
     pub(crate) fn row(&self, text: &Text, index: usize) -> Result<*const c_char> {
-        let mut known = self.rows.lock().unwrap_or_else(PoisonError::into_inner);
-        let convert = || text.rows().iter().map(|row| CText::new(row)).collect();
-        let rows = known.entry(ptr::from_ref(text).addr()).or_insert_with(convert);
-        match rows.get(index) {
-            Some(row) => Ok(row.as_ptr()),
-            None if index == 0 => Ok(c"".as_ptr()),
-            None => Err(out_of_range("row", index, rows.len())),
+        match text.row_count() {
+            0 if index == 0 => return Ok(c"".as_ptr()),
+            count if index >= count => return Err(out_of_range("row", index, count)),
+            _ => {}
         }
+        let mut known = self.rows.lock().unwrap_or_else(PoisonError::into_inner);
+        let row = known.entry((ptr::from_ref(text).addr(), index));
+        Ok(row.or_insert_with(|| CText::new(&text.row(index))).as_ptr())
     }
 }

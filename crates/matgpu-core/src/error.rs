@@ -48,19 +48,46 @@ struct Details {
     file: Option<String>,
     path: String,
     offset: Option<u64>,
+    is_truncation: bool,
 }
 
 impl Error {
     /// An error that does not yet say where it happened.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let message = message.into();
-        Self(Box::new(Details { kind, message, file: None, path: String::new(), offset: None }))
+        let (message, path) = (message.into(), String::new());
+        Self(Box::new(Details {
+            kind,
+            message,
+            file: None,
+            path,
+            offset: None,
+            is_truncation: false,
+        }))
     }
 
     /// An error of kind [`ErrorKind::Corrupt`].
     pub fn corrupt(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Corrupt, message)
+    }
+
+    /// An error of kind [`ErrorKind::Corrupt`] for a file that ends too early.
+    pub fn truncated(detail: impl fmt::Display) -> Self {
+        let mut error = Self::corrupt(format!("the file is truncated: {detail}"));
+        error.0.is_truncation = true;
+        error
+    }
+
+    /// Whether the file ends before what was to be read.
+    pub fn is_truncation(&self) -> bool {
+        self.0.is_truncation
+    }
+
+    /// Adds a remedy or a consequence to the cause.
+    #[must_use]
+    pub fn noting(mut self, note: &str) -> Self {
+        self.0.message = format!("{}; {note}", self.0.message);
+        self
     }
 
     /// An error of kind [`ErrorKind::Unsupported`].
@@ -90,7 +117,6 @@ impl Error {
 
     /// Names the file, unless one is named already.
     #[must_use]
-    #[doc(hidden)]
     pub fn in_file(mut self, file: &str) -> Self {
         self.0.file.get_or_insert_with(|| file.to_owned());
         self
@@ -98,7 +124,6 @@ impl Error {
 
     /// Puts a variable's name, or a step such as `{3}` or `.x`, in front of the path so far.
     #[must_use]
-    #[doc(hidden)]
     pub fn within(mut self, step: &str) -> Self {
         self.0.path.insert_str(0, step);
         self

@@ -15,7 +15,9 @@ mod encoding;
 mod ending;
 mod error;
 mod layout;
+pub mod pages;
 mod place;
+mod stack;
 mod text;
 pub mod threads;
 mod view;
@@ -31,6 +33,7 @@ pub use half::{bf16, f16};
 pub use layout::{Arrangement, Layout, Order, Packing, PitchRules};
 pub use num_complex::Complex;
 pub use place::place;
+pub use stack::recurse;
 pub use text::{ByteSize, Printable, ShapeText};
 pub use view::{Span, StoredBox, View};
 

@@ -1,27 +1,32 @@
 //! A device, through the primary context that the CUDA runtime and PyTorch also use.
 
-use std::marker::PhantomData;
+use std::ffi::CStr;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{fmt, ptr};
 
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
-use cudarc::driver::{CudaContext, result};
+use cudarc::driver::CudaContext;
+use cudarc::driver::sys::{CUdevice_attribute as Attribute, CUmemorytype, CUpointer_attribute};
 use matgpu_core::{Error, ErrorKind, PitchRules, Result};
 
-use crate::driver::{self, Checked, Kernel, out};
-use crate::{Lane, Stream, inflate, place};
+use crate::driver::{self, Context, Entered, Kernel, api, out};
+use crate::memory::{DevicePool, Fence};
+use crate::{StagingBuffers, Stream, inflate, place};
 
 /// A handle to a CUDA device. No call through it changes the thread's current context.
 #[derive(Clone, Copy)]
 pub struct Gpu(&'static Shared);
 
 struct Shared {
-    context: Arc<CudaContext>,
+    ordinal: usize,
+    context: Context,
+    for_cudarc: OnceLock<Arc<CudaContext>>,
+    pool: DevicePool,
+    fence: Fence,
     properties: Properties,
     stream: Lazy<Stream>,
     place_kernels: Lazy<[Kernel; 2]>,
     inflate_kernels: Lazy<[Kernel; 5]>,
-    idle_lanes: Mutex<Vec<Lane>>,
+    idle_staging: Mutex<Vec<StagingBuffers>>,
 }
 
 /// Made on first use. A failure is not kept, as the device may only have been full.
@@ -74,6 +79,16 @@ static OPENED: Mutex<Vec<Gpu>> = Mutex::new(Vec::new());
 impl Gpu {
     /// Device number `ordinal`. The first call starts CUDA, which takes some 300 ms.
     pub fn open(ordinal: usize) -> Result<Self> {
+        let gpu = Self::open_any(ordinal)?;
+        if gpu.properties().compute_capability.0 < 7 {
+            let message = format!("{gpu:?} is too old: compute capability 7.0 or later is needed");
+            return Err(Error::new(ErrorKind::NoDevice, message));
+        }
+        Ok(gpu)
+    }
+
+    /// As [`open`](Self::open), although it cannot run our kernels.
+    fn open_any(ordinal: usize) -> Result<Self> {
         let count = Self::count()?;
         let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(&gpu) = opened.iter().find(|gpu| gpu.ordinal() == ordinal) {
@@ -85,28 +100,19 @@ impl Gpu {
                 format!("there is no CUDA device {ordinal}: the driver sees {count}"),
             ));
         }
-        let previous = result::ctx::get_current().checked("read the current context")?;
-        let made = CudaContext::new(ordinal)
-            .checked("open the device")
-            .and_then(|context| Ok((Properties::of(&context)?, context)));
-        // SAFETY: this is the context, or the lack of one, that the thread had just now.
-        unsafe { result::ctx::set_current(previous.unwrap_or(ptr::null_mut())) }
-            .checked("restore the current context")?;
-        let (properties, context) = made?;
-        if properties.compute_capability.0 < 7 {
-            let message = format!(
-                "{} is too old: compute capability 7.0 or later is needed",
-                properties.name
-            );
-            return Err(Error::new(ErrorKind::NoDevice, message));
-        }
+        let context = Context::retain(ordinal)?;
+        let _context = context.enter()?;
         let gpu = Self(Box::leak(Box::new(Shared {
+            ordinal,
             context,
-            properties,
+            for_cudarc: OnceLock::new(),
+            properties: Properties::of(context)?,
+            pool: DevicePool::new(context, ordinal)?,
+            fence: Fence::new()?,
             stream: Lazy::new(),
             place_kernels: Lazy::new(),
             inflate_kernels: Lazy::new(),
-            idle_lanes: Mutex::default(),
+            idle_staging: Mutex::default(),
         })));
         opened.push(gpu);
         Ok(gpu)
@@ -117,7 +123,7 @@ impl Gpu {
         driver::start()?;
         // SAFETY: the driver has started, and writes one integer.
         let device =
-            out(|device| unsafe { sys::cuCtxGetDevice(device) }, "name the current device");
+            out(|device| unsafe { api::cuCtxGetDevice(device) }, "name the current device");
         Self::open(device.unwrap_or(0) as usize)
     }
 
@@ -128,31 +134,27 @@ impl Gpu {
 
     /// The device whose memory holds `address`.
     pub fn holding(address: u64) -> Result<Self> {
-        use sys::CUpointer_attribute::{
-            CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-        };
         driver::start()?;
-        let ask = |name| {
-            out(
-                // SAFETY: both attributes are 32-bit integers, and the address is only looked up.
-                |value: &mut u32| unsafe {
-                    sys::cuPointerGetAttribute(ptr::from_mut(value).cast(), name, address)
-                },
-                "",
-            )
-        };
-        match (ask(CU_POINTER_ATTRIBUTE_MEMORY_TYPE), ask(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)) {
-            (Ok(kind), Ok(ordinal)) if kind == sys::CUmemorytype::CU_MEMORYTYPE_DEVICE as u32 => {
-                Self::open(ordinal as usize)
+        match locate(address) {
+            Some((kind, ordinal)) if kind == CUmemorytype::CU_MEMORYTYPE_DEVICE as u32 => {
+                Self::open(ordinal)
             }
             _ => Err(Error::invalid(format!("{address:#x} is not an address in device memory"))),
         }
     }
 
+    /// The device through which the host memory at `address` was pinned, if it was. It does not
+    /// start CUDA.
+    pub fn pinning(address: *const u8) -> Option<Self> {
+        let (_, ordinal) = driver::is_loaded().then(|| locate(address.addr() as u64))??;
+        Self::open_any(ordinal).ok()
+    }
+
     /// The number of devices.
     pub fn count() -> Result<usize> {
         driver::start()?;
-        Ok(result::device::get_count().checked("count the devices")? as usize)
+        // SAFETY: the driver has started, and writes one integer.
+        Ok(out(|count| unsafe { api::cuDeviceGetCount(count) }, "count the devices")? as usize)
     }
 
     /// The newest CUDA version that the driver supports, as major and minor.
@@ -163,7 +165,7 @@ impl Gpu {
 
     /// The device's number.
     pub fn ordinal(self) -> usize {
-        self.0.context.ordinal()
+        self.0.ordinal
     }
 
     /// Its name and limits.
@@ -172,19 +174,41 @@ impl Gpu {
     }
 
     /// The same context for cudarc, to load modules and make streams with.
+    ///
+    /// # Panics
+    ///
+    /// If cudarc cannot load the driver, as when a toolkit's stub of it is on the library path.
     pub fn context(self) -> &'static Arc<CudaContext> {
-        &self.0.context
+        self.0.for_cudarc.get_or_init(|| {
+            // cudarc replaces the current context, which is then the one that this pops.
+            let _context = self.enter();
+            CudaContext::new(self.ordinal()).expect("cudarc opens a device that is open already")
+        })
     }
 
     /// The free and the total device memory, in bytes.
     pub fn memory(self) -> Result<(usize, usize)> {
         let _context = self.enter()?;
-        result::mem_get_info().checked("measure the free memory")
+        // SAFETY: the driver writes two sizes.
+        out(|(free, total)| unsafe { api::cuMemGetInfo_v2(free, total) }, "measure the free memory")
     }
 
-    /// Blocks until all work queued on the device, by anyone in this process, is done.
+    /// The device memory that is free, or that is kept for reuse and so is there for anyone in this process.
+    pub fn available_memory(self) -> Result<usize> {
+        let _context = self.enter()?;
+        Ok(self.memory()?.0 + self.pool().unused_bytes())
+    }
+
+    /// Blocks until all work queued on the device, by anyone in this process, is done. Unlike
+    /// `cudaDeviceSynchronize`, it does not end the capture of a graph.
     pub fn synchronize(self) -> Result<()> {
-        self.enter()?.synchronize()
+        let _context = self.enter()?;
+        self.0.fence.wait()
+    }
+
+    /// Whether the device had nothing to do when it was last synchronised.
+    pub fn was_idle(self) -> bool {
+        self.0.fence.was_idle()
     }
 
     /// The stream that matgpu uses when the caller names none.
@@ -207,45 +231,46 @@ impl Gpu {
         self.0.inflate_kernels.get(|| inflate::load_kernels(self)).copied()
     }
 
-    pub(crate) fn with_idle_lanes<T>(self, act: impl FnOnce(&mut Vec<Lane>) -> T) -> T {
-        act(&mut self.0.idle_lanes.lock().unwrap_or_else(PoisonError::into_inner))
+    pub(crate) fn with_idle_staging<T>(self, act: impl FnOnce(&mut Vec<StagingBuffers>) -> T) -> T {
+        act(&mut self.0.idle_staging.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub(crate) fn opened() -> Vec<Self> {
         OPENED.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Synchronises the devices with these ordinals on which anyone in this process may have work
-    /// queued. It opens none, which would fail for one that is full or too old for matgpu.
-    pub(crate) fn synchronize_active(is_wanted: impl Fn(usize) -> bool) -> Result<()> {
-        for ordinal in (0..Self::count()?).filter(|&ordinal| is_wanted(ordinal)) {
-            let device = result::device::get(ordinal as i32).checked("find a device")?;
-            let (mut flags, mut active) = (0, 0);
-            // SAFETY: the driver gave the device, and its context is retained while it is current.
-            unsafe {
-                let asked = sys::cuDevicePrimaryCtxGetState(device, &mut flags, &mut active);
-                if asked.result().is_err() || active == 0 {
-                    continue;
-                }
-                let context = result::primary_ctx::retain(device).checked("open the device")?;
-                let finished = Entered::new(context).and_then(|entered| entered.synchronize());
-                let _ = result::primary_ctx::release(device);
-                finished?;
-            }
-        }
-        Ok(())
+    /// The devices on which anyone in this process may have work queued.
+    pub(crate) fn active() -> Result<Vec<Self>> {
+        let open =
+            |ordinal| Context::is_active(ordinal)?.then(|| Self::open_any(ordinal)).transpose();
+        (0..Self::count()?).filter_map(|ordinal| open(ordinal).transpose()).collect()
+    }
+
+    pub(crate) fn pool(self) -> &'static DevicePool {
+        &self.0.pool
+    }
+
+    pub(crate) fn raw_context(self) -> Context {
+        self.0.context
     }
 
     pub(crate) fn attribute(self, name: Attribute) -> Result<usize> {
-        attribute(&self.0.context, name)
+        self.0.context.attribute(name)
     }
 
     /// Makes the context current until the guard is dropped.
     pub(crate) fn enter(self) -> Result<Entered> {
-        driver::check_not_forked()?;
-        // SAFETY: the context is never released.
-        unsafe { Entered::new(self.0.context.cu_ctx()) }
+        self.0.context.enter()
     }
+}
+
+/// The `CUmemorytype` and the device of an address that the driver knows.
+fn locate(address: u64) -> Option<(u32, usize)> {
+    // SAFETY: both attributes are 32-bit integers, and the address is only looked up.
+    let ask =
+        |name| out(|value| unsafe { api::cuPointerGetAttribute(value, name, address) }, "").ok();
+    let kind = ask(CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE)?;
+    Some((kind, ask(CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)? as usize))
 }
 
 impl PartialEq for Gpu {
@@ -262,51 +287,25 @@ impl fmt::Debug for Gpu {
     }
 }
 
-/// Belongs to the thread that made it.
-pub(crate) struct Entered(PhantomData<*const ()>);
-
-impl Entered {
-    /// # Safety
-    ///
-    /// `context` must outlive the result.
-    unsafe fn new(context: sys::CUcontext) -> Result<Self> {
-        // SAFETY: the caller vouches for the context.
-        unsafe { sys::cuCtxPushCurrent_v2(context) }.checked("enter the device's context")?;
-        Ok(Self(PhantomData))
-    }
-
-    fn synchronize(&self) -> Result<()> {
-        result::ctx::synchronize().checked("finish the queued work")
-    }
-}
-
-impl Drop for Entered {
-    fn drop(&mut self) {
-        // SAFETY: `new` pushed a context on this thread.
-        let _ = unsafe { sys::cuCtxPopCurrent_v2(&mut ptr::null_mut()) };
-    }
-}
-
-fn attribute(context: &CudaContext, name: Attribute) -> Result<usize> {
-    // SAFETY: the device is that of a live context.
-    let value = unsafe { result::device::get_attribute(context.cu_device(), name) };
-    Ok(value.checked("read a property of the device")? as usize)
-}
-
 impl Properties {
     /// `context` must be current.
-    fn of(context: &CudaContext) -> Result<Self> {
-        let get = |name| attribute(context, name);
+    fn of(context: Context) -> Result<Self> {
+        let get = |name| context.attribute(name);
         // No attribute gives the driver's pitch, but it is what one byte is rounded up to.
-        let (mut address, mut driver) = (0, 0);
-        // SAFETY: the allocation is freed at once.
+        let (mut address, mut driver, mut name) = (0, 0, [0_u8; 256]);
+        // SAFETY: the allocation is freed at once, and the name has room.
         unsafe {
-            sys::cuMemAllocPitch_v2(&mut address, &mut driver, 1, 2, 16)
+            api::cuMemAllocPitch_v2(&mut address, &mut driver, 1, 2, 16)
                 .checked("allocate pitched memory")?;
-            result::free_sync(address).checked("free memory")?;
+            api::cuMemFree_v2(address).checked("free memory")?;
+            api::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, context.device)
+                .checked("name the device")?;
         }
         Ok(Self {
-            name: result::device::get_name(context.cu_device()).checked("name the device")?,
+            name: CStr::from_bytes_until_nul(&name)
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
             compute_capability: (
                 get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
                 get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUresult};
-use cudarc::driver::{CudaStream, result};
+use cudarc::driver::{CudaStream, sys};
 use matgpu_core::{Error, Result};
 
 use crate::Gpu;
-use crate::driver::Checked;
+use crate::driver::{Status, api, out};
 
 /// A queue of work on a device: matgpu's own, cudarc's, or any `cudaStream_t`.
 #[derive(Debug)]
@@ -34,17 +33,13 @@ impl Stream {
     /// a load's short kernels do not queue behind a training step's long ones.
     pub fn new(gpu: Gpu) -> Result<Self> {
         let _context = gpu.enter()?;
-        let (_lowest, highest) =
-            result::stream::get_priority_range().checked("read the stream priorities")?;
-        let raw =
-            result::stream::create_with_priority(result::stream::StreamKind::NonBlocking, highest);
-        Ok(Self { gpu, raw: raw.checked("create a stream")?, owner: Owner::Us })
+        Ok(Self { gpu, raw: create_stream()?, owner: Owner::Us })
     }
 
     /// The same stream as cudarc's.
     pub fn from_cudarc(stream: &Arc<CudaStream>) -> Result<Self> {
         let gpu = Gpu::open(stream.context().ordinal())?;
-        if gpu.context().cu_ctx() != stream.context().cu_ctx() {
+        if gpu.raw_context().raw != stream.context().cu_ctx() {
             return Err(Error::invalid("the stream is not in the device's primary context"));
         }
         Ok(Self { gpu, raw: stream.cu_stream(), owner: Owner::Cudarc { _alive: stream.clone() } })
@@ -72,13 +67,13 @@ impl Stream {
     /// Blocks until all that is queued is done.
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the stream is alive.
-        self.call("finish a stream's work", |raw| unsafe { sys::cuStreamSynchronize(raw) })
+        self.call("finish a stream's work", |raw| unsafe { api::cuStreamSynchronize(raw) })
     }
 
     /// Makes later work on this stream wait for `event`, without blocking.
     pub fn wait(&self, event: &Event) -> Result<()> {
         // SAFETY: the stream and the event are alive.
-        self.call("order two streams", |raw| unsafe { sys::cuStreamWaitEvent(raw, event.raw, 0) })
+        self.call("order two streams", |raw| unsafe { api::cuStreamWaitEvent(raw, event.raw, 0) })
     }
 
     /// An event that completes when all that is queued now has.
@@ -87,9 +82,14 @@ impl Stream {
         self.record(&event).map(|()| event)
     }
 
+    /// Whether it may be in the middle of a capture, when its events must not be asked about.
+    pub(crate) fn is_foreign(&self) -> bool {
+        !matches!(self.owner, Owner::Us)
+    }
+
     pub(crate) fn record(&self, event: &Event) -> Result<()> {
         // SAFETY: the stream and the event are alive.
-        self.call("record an event", |raw| unsafe { sys::cuEventRecord(event.raw, raw) })
+        self.call("record an event", |raw| unsafe { api::cuEventRecord(event.raw, raw) })
     }
 
     /// Queues a copy between any two kinds of memory.
@@ -103,7 +103,7 @@ impl Stream {
         }
         // SAFETY: the caller vouches for the ranges, and addresses are unified on 64-bit systems.
         self.call("copy memory", |raw| unsafe {
-            sys::cuMemcpyAsync(to as u64, from as u64, len, raw)
+            api::cuMemcpyAsync(to as u64, from as u64, len, raw)
         })
     }
 
@@ -145,17 +145,30 @@ impl Stream {
     pub(crate) unsafe fn zero(&self, address: usize, len: usize) -> Result<()> {
         // SAFETY: the caller vouches for the range.
         self.call("clear memory", |raw| unsafe {
-            sys::cuMemsetD8Async(address as u64, 0, len, raw)
+            api::cuMemsetD8Async(address as u64, 0, len, raw)
         })
     }
 
     pub(crate) fn call(
         &self,
         doing: &str,
-        call: impl FnOnce(sys::CUstream) -> CUresult,
+        call: impl FnOnce(sys::CUstream) -> Status,
     ) -> Result<()> {
         let _context = self.gpu.enter()?;
         call(self.raw).checked(doing)
+    }
+}
+
+/// In the current context, as [`Stream::new`] describes.
+pub(crate) fn create_stream() -> Result<sys::CUstream> {
+    const NON_BLOCKING: u32 = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+    // SAFETY: each call writes only its results.
+    unsafe {
+        let highest = out(
+            |highest| api::cuCtxGetStreamPriorityRange(&mut 0, highest),
+            "read the stream priorities",
+        )?;
+        out(|raw| api::cuStreamCreateWithPriority(raw, NON_BLOCKING, highest), "create a stream")
     }
 }
 
@@ -163,7 +176,7 @@ impl Drop for Stream {
     fn drop(&mut self) {
         if matches!(self.owner, Owner::Us) {
             // SAFETY: we made it. The driver finishes its work before it goes.
-            let _ = self.call("destroy a stream", |raw| unsafe { sys::cuStreamDestroy_v2(raw) });
+            let _ = self.call("destroy a stream", |raw| unsafe { api::cuStreamDestroy_v2(raw) });
         }
     }
 }
@@ -184,8 +197,9 @@ impl Event {
     /// An event that counts as complete until it is recorded.
     pub(crate) fn new(gpu: Gpu) -> Result<Self> {
         let _context = gpu.enter()?;
-        let raw = result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)
-            .checked("create an event")?;
+        let flags = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
+        // SAFETY: the driver writes one handle.
+        let raw = out(|raw| unsafe { api::cuEventCreate(raw, flags) }, "create an event")?;
         Ok(Self { gpu, raw })
     }
 
@@ -193,15 +207,15 @@ impl Event {
     pub fn synchronize(&self) -> Result<()> {
         let _context = self.gpu.enter()?;
         // SAFETY: the event is alive.
-        unsafe { sys::cuEventSynchronize(self.raw) }.checked("finish a transfer")
+        unsafe { api::cuEventSynchronize(self.raw) }.checked("finish a transfer")
     }
 
     /// Whether the work before it is done.
     pub fn is_complete(&self) -> Result<bool> {
         let _context = self.gpu.enter()?;
         // SAFETY: the event is alive.
-        match unsafe { sys::cuEventQuery(self.raw) } {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+        match unsafe { api::cuEventQuery(self.raw) } {
+            Status::NOT_READY => Ok(false),
             other => other.checked("finish a transfer").map(|()| true),
         }
     }
@@ -211,7 +225,7 @@ impl Drop for Event {
     fn drop(&mut self) {
         if let Ok(_context) = self.gpu.enter() {
             // SAFETY: we made it. The driver keeps it for as long as a stream waits on it.
-            let _ = unsafe { sys::cuEventDestroy_v2(self.raw) };
+            let _ = unsafe { api::cuEventDestroy_v2(self.raw) };
         }
     }
 }

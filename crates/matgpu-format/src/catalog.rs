@@ -1,10 +1,10 @@
 //! Which version a file has and which variables it holds.
 
-use std::{collections::HashMap, fmt, sync::Arc};
+use std::{borrow::Borrow, collections::HashMap, fmt, sync::Arc};
 
 use matgpu_core::{Error, Result};
 
-use crate::source::TRUNCATED;
+use crate::node::{INVALID_NAME, number_repeats};
 use crate::visitor::Separate;
 use crate::zlib::StreamInput;
 use crate::{
@@ -69,41 +69,73 @@ pub(crate) struct Listing {
     /// Variables so damaged that they have no name.
     pub damage: Vec<Error>,
     pub warnings: Vec<String>,
-    /// The error that the reader gave for whatever lies past the end of a truncated file.
-    pub cut: Option<Error>,
+    /// Where MATLAB keeps the state of the file's objects.
+    pub subsystem: Option<Entry>,
 }
 
 impl Listing {
-    pub(crate) fn ignore_tail(&mut self, offset: u64, len: u64) {
-        self.warnings
-            .push(format!("ignored {len} stray bytes after the last variable, at byte {offset}"));
-    }
-
     /// Adds to each report of a truncation the remedy, and what can be had without it.
     fn name_survivors(&mut self) {
-        const MOST_NAMED: usize = 8;
-        let Some(cut) = self.cut.take() else { return };
-        let readable = || self.entries.iter().filter(|entry| entry.head.is_ok());
-        let named: Vec<_> = readable().take(MOST_NAMED).map(|entry| entry.name.as_str()).collect();
-        let survivors = match readable().count() - named.len() {
-            _ if named.is_empty() => NO_SURVIVORS.to_owned(),
-            0 => format!("still readable: {}", named.join(", ")),
-            more => format!("still readable: {} and {more} more", named.join(", ")),
-        };
-        let full = with_remedy(&cut, &survivors);
-        let heads = self.entries.iter_mut().filter_map(|entry| entry.head.as_mut().err());
-        for error in heads.chain(&mut self.damage).filter(|error| error.message() == cut.message())
-        {
-            *error = full.clone();
+        let errors = self.entries.iter().filter_map(|entry| entry.head.as_ref().err());
+        if !errors.chain(&self.damage).any(Error::is_truncation) {
+            return;
         }
+        let readable = self.entries.iter().filter(|entry| entry.head.is_ok());
+        let remedy =
+            remedy_for_truncation(&readable.map(|entry| &entry.name[..]).collect::<Vec<_>>());
+        let heads = self.entries.iter_mut().filter_map(|entry| entry.head.as_mut().err());
+        for error in heads.chain(&mut self.damage).filter(|error| error.is_truncation()) {
+            *error = error.clone().noting(&remedy);
+        }
+    }
+
+    /// Numbers the variables whose names were lost in the reading, which need not be the same one.
+    fn name_the_nameless(&mut self) {
+        let is_lost = |name: &str| name.is_empty() || name.contains(char::REPLACEMENT_CHARACTER);
+        if !self.entries.iter().any(|entry| is_lost(&entry.name)) {
+            return;
+        }
+        let (lost, kept): (Vec<_>, Vec<_>) =
+            self.entries.iter_mut().map(|entry| &mut entry.name).partition(|name| is_lost(name));
+        let mut names: Vec<_> = kept.iter().map(|name| name.to_string()).collect();
+        if lost.iter().any(|name| !name.is_empty()) {
+            self.warnings.push(INVALID_NAME.to_owned());
+        }
+        names.extend(
+            lost.iter().map(|name| if name.is_empty() { "unnamed" } else { name }.to_owned()),
+        );
+        number_repeats(&mut names);
+        lost.into_iter().zip(names.drain(kept.len()..)).for_each(|(name, new)| *name = new);
+    }
+
+    /// Appending can repeat a name. The last one wins, as in MATLAB.
+    fn drop_repeats(&mut self, last_positions: &HashMap<String, usize>) {
+        let mut position = 0..;
+        let is_replaced = |entry: &mut Entry| position.next() != Some(last_positions[&entry.name]);
+        let mut names: Vec<_> =
+            self.entries.extract_if(.., is_replaced).map(|old| old.name).collect();
+        names.sort_unstable();
+        names.dedup();
+        self.warnings.push(format!(
+            "only the last copy is read of each variable that is stored more than once: {}",
+            abridged(&names)
+        ));
     }
 }
 
-const NO_SURVIVORS: &str = "no variable is still readable";
+fn remedy_for_truncation(readable: &[&str]) -> String {
+    match readable {
+        [] => "fetch it again (no variable is still readable)".to_owned(),
+        _ => format!("fetch it again (still readable: {})", abridged(readable)),
+    }
+}
 
-/// The error for a truncated file, in full.
-fn with_remedy(cut: &Error, survivors: &str) -> Error {
-    Error::corrupt(format!("{}; fetch it again ({survivors})", cut.message()))
+fn abridged(names: &[impl Borrow<str>]) -> String {
+    let (named, rest) = names.split_at(names.len().min(8));
+    match rest.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
 }
 
 /// The variables of a file, found by reading no more than their headers.
@@ -118,18 +150,16 @@ pub struct Catalog {
 impl Catalog {
     /// Lists a file of any version.
     pub fn open(source: Arc<dyn Source>, limits: Limits) -> Result<Self> {
-        let explain = |error: Error| match error.message().starts_with(TRUNCATED) {
-            true => with_remedy(&error, NO_SURVIVORS),
+        let explain = |error: Error| match error.is_truncation() {
+            true => error.noting(&remedy_for_truncation(&[])),
             false => error,
         };
         let (version, mut listing) = list(&*source, limits).map_err(explain)?;
+        listing.name_the_nameless();
         listing.name_survivors();
-
-        // Appending can repeat a name. The last one wins.
         let mut by_name = positions(&listing.entries);
         if by_name.len() < listing.entries.len() {
-            let mut position = 0..;
-            listing.entries.retain(|entry| position.next() == Some(by_name[&entry.name]));
+            listing.drop_repeats(&by_name);
             by_name = positions(&listing.entries);
         }
         Ok(Self { source, version, limits, listing, by_name })
@@ -153,6 +183,11 @@ impl Catalog {
     /// The variables, in file order.
     pub fn entries(&self) -> &[Entry] {
         &self.listing.entries
+    }
+
+    /// The array of bytes in which a Level 5 file keeps the state of its objects.
+    pub fn subsystem(&self) -> Option<&Entry> {
+        self.listing.subsystem.as_ref()
     }
 
     /// The position in [`entries`](Self::entries) of the variable with this name.

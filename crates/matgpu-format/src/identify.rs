@@ -10,10 +10,7 @@ const SHOWN_LEN: usize = 16;
 
 /// What a file that starts with these bytes is, and the remedy.
 const SIGNATURES: [(&[u8], &str); 10] = [
-    (
-        b"\x1f\x8b",
-        "it is compressed with gzip, as Octave's `save -zip` does; unpack it with `gunzip`",
-    ),
+    (b"\x1f\x8b", "it is compressed with gzip more than once; unpack it with `gunzip`"),
     (b"PK\x03\x04", "it is a zip or .npz archive; unzip it, or open it with `numpy.load`"),
     (b"\x93NUMPY", "it is a NumPy .npy array; open it with `numpy.load`"),
     (
@@ -105,9 +102,22 @@ fn recognise(sample: &[u8], size: u64) -> Option<Error> {
         not_mat(
             "it is a text table of numbers, as `save -ascii` writes; read it with a text loader such as `numpy.loadtxt`",
         )
+    } else if is_text(sample) {
+        let line: String = text.lines().next().unwrap_or_default().chars().take(60).collect();
+        not_mat(&format!(
+            "it is text, whose first line starts \"{line}\"; read it with a text loader such as `pandas.read_csv`"
+        ))
+    } else if sample.starts_with(b"\xff\xfe") || sample.starts_with(b"\xfe\xff") {
+        not_mat("it is UTF-16 text; read it with a text loader such as `pandas.read_csv`")
     } else {
         return None;
     })
+}
+
+/// Whether the bytes are mostly ASCII and have no control codes, as text in any 8-bit encoding.
+pub(crate) fn is_text(bytes: &[u8]) -> bool {
+    bytes.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
+        && bytes.iter().filter(|byte| !byte.is_ascii()).count() <= bytes.len() / 2
 }
 
 /// Whether the text is rows of numbers, after any comments and headings.

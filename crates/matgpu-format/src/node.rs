@@ -1,9 +1,11 @@
 //! The tree that describes a variable, whichever version stored it.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use matgpu_core::{Dims, ElementType, Scalar, element_count};
+use matgpu_core::{Dims, ElementType, Scalar, element_count, recurse};
+
+use crate::Visitor;
 
 /// A [`Visitor`](crate::Visitor)'s own number for an array that it was told about.
 pub type ArrayId = usize;
@@ -101,7 +103,7 @@ impl Node {
         if let Some((index, last)) = children.last_mut()
             && let Some((_, rest)) = more.next_if(|(own, _)| own == index)
         {
-            last.append(rest);
+            recurse(|| last.append(rest));
         }
         children.extend(more);
     }
@@ -115,7 +117,7 @@ impl Node {
                 [column_starts, row_indices, values].into_iter().for_each(|id| *id += distance);
             }
             Kind::Container { children, .. } => {
-                children.iter_mut().for_each(|(_, child)| child.shift_ids(distance));
+                recurse(|| children.iter_mut().for_each(|(_, child)| child.shift_ids(distance)));
             }
             _ => {}
         }
@@ -132,30 +134,81 @@ impl Node {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fields(Arc<Names>);
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 struct Names {
     class: Option<String>,
     fields: Vec<String>,
+    /// The positions in order of name, made by the first search of a long list.
+    sorted: OnceLock<Vec<u32>>,
+}
+
+impl PartialEq for Names {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.class, &self.fields) == (&other.class, &other.fields)
+    }
+}
+
+pub(crate) const INVALID_NAME: &str =
+    "a name is not valid UTF-8, so it has U+FFFD in place of some bytes";
+
+/// Adds `#2`, `#3`... to a name from its second use on.
+pub(crate) fn number_repeats(names: &mut [String]) {
+    let mut taken: HashSet<String> = names.iter().cloned().collect();
+    if taken.len() == names.len() {
+        return;
+    }
+    let mut uses = HashMap::<String, usize>::new();
+    for name in names {
+        let count = uses.entry(name.clone()).or_default();
+        *count += 1;
+        if *count > 1 {
+            while !taken.insert(format!("{name}#{count}")) {
+                *count += 1;
+            }
+            *name = format!("{name}#{count}");
+        }
+    }
 }
 
 impl Fields {
     /// A repeated name gets `#2`, `#3`... from its second use on, so every field has a path.
     pub fn new(class: Option<&str>, mut names: Vec<String>) -> Self {
-        let mut taken: HashSet<String> = names.iter().cloned().collect();
-        if taken.len() < names.len() {
-            let mut uses = HashMap::<String, usize>::new();
-            for name in &mut names {
-                let count = uses.entry(name.clone()).or_default();
-                *count += 1;
-                if *count > 1 {
-                    while !taken.insert(format!("{name}#{count}")) {
-                        *count += 1;
-                    }
-                    *name = format!("{name}#{count}");
-                }
-            }
+        number_repeats(&mut names);
+        let class = class.map(str::to_owned);
+        Self(Arc::new(Names { class, fields: names, sorted: OnceLock::new() }))
+    }
+
+    /// The position of the field with this name.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        const LONGEST_SCAN: usize = 32;
+        let Names { fields, sorted, .. } = &*self.0;
+        if fields.len() <= LONGEST_SCAN {
+            return fields.iter().position(|field| field == name);
         }
-        Self(Arc::new(Names { class: class.map(str::to_owned), fields: names }))
+        let name_at = |&position: &u32| fields[position as usize].as_str();
+        let sorted = sorted.get_or_init(|| {
+            let mut positions: Vec<_> = (0..fields.len() as u32).collect();
+            positions.sort_unstable_by_key(name_at);
+            positions
+        });
+        sorted.binary_search_by_key(&name, name_at).ok().map(|found| sorted[found] as usize)
+    }
+
+    /// What field `position` adds to a path: `.x`, or where that would mean something else, `.("x")`.
+    pub fn step(&self, position: usize) -> String {
+        let name = &self.names()[position];
+        let starts_with_field = |(dot, _)| self.position(&name[..dot]).is_some();
+        match name.contains(['(', '{']) || name.match_indices('.').any(starts_with_field) {
+            true => quoted_field(name),
+            false => format!(".{name}"),
+        }
+    }
+
+    /// Tells the visitor if a name was changed in the reading.
+    pub(crate) fn report_invalid(&self, visitor: &mut dyn Visitor) {
+        if self.names().iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER)) {
+            visitor.warn(None, INVALID_NAME);
+        }
     }
 
     /// `struct`, or the class of an old-style object.
@@ -200,14 +253,19 @@ impl Container<'_> {
     /// What child `index` adds to a printed path: `{3}`, `.x` or `(2).x`.
     pub fn step(&self, index: usize) -> String {
         let Some(fields) = self.fields else { return format!("{{{}}}", index + 1) };
-        let names = fields.names();
-        let name = &names[index % names.len()];
+        let count = fields.names().len();
+        let field = fields.step(index % count);
         if self.shape.iter().all(|&extent| extent == 1) {
-            format!(".{name}")
+            field
         } else {
-            format!("({}).{name}", index / names.len() + 1)
+            format!("({}){field}", index / count + 1)
         }
     }
+}
+
+/// The step to a field of any name, in MATLAB's syntax for dynamic fields.
+pub fn quoted_field(name: &str) -> String {
+    format!(".(\"{}\")", name.replace('"', "\"\""))
 }
 
 #[cfg(test)]

@@ -33,17 +33,14 @@ impl<T: AsRef<[u8]> + Send + Sync> Source for T {
     }
 }
 
-/// How the error of [`check_range`] starts.
-pub(crate) const TRUNCATED: &str = "the file is truncated";
-
 /// Fails unless `len` bytes from `offset` lie within a file of `size` bytes.
 pub fn check_range(size: u64, offset: u64, len: u64) -> Result<()> {
     let end = offset.saturating_add(len);
     if end <= size {
         return Ok(());
     }
-    let message = format!("{TRUNCATED}: {end} bytes are expected and {size} are present");
-    Err(Error::corrupt(message).at(offset))
+    Err(Error::truncated(format_args!("{end} bytes are expected and {size} are present"))
+        .at(offset))
 }
 
 /// Bytes that a parser asks for range by range, moving forwards and skipping the data between.

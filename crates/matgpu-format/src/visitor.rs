@@ -50,6 +50,9 @@ pub trait Visitor {
         Ok(())
     }
 
+    /// An oddity of the variable, or of one of its arrays, that the reader has worked around.
+    fn warn(&mut self, _id: Option<ArrayId>, _warning: &'static str) {}
+
     /// Whether the data of the current value is wanted. The methods below are called only if so.
     fn wants_data(&self) -> bool {
         false

@@ -58,6 +58,19 @@ pub(crate) fn view(py: Python<'_>, array: HostArray, rank: usize) -> PyResult<Bo
     }
 }
 
+/// A string of UTF-16 units. Half of a surrogate pair stays as it is.
+pub(crate) fn string<'py>(py: Python<'py>, units: &[u16]) -> PyResult<Bound<'py, PyAny>> {
+    // With a stated byte order, a byte-order mark at the start is kept as text.
+    let mut order = if cfg!(target_endian = "big") { 1 } else { -1 };
+    let (bytes, len) = (units.as_ptr().cast(), size_of_val(units) as isize);
+    // SAFETY: the call reads `len` bytes, and gives a new reference or null.
+    unsafe {
+        let string =
+            pyo3::ffi::PyUnicode_DecodeUTF16(bytes, len, c"surrogatepass".as_ptr(), &mut order);
+        Bound::from_owned_ptr_or_err(py, string)
+    }
+}
+
 /// An array of objects, which `next` gives in column-major order.
 pub(crate) fn objects<'py>(
     py: Python<'py>,

@@ -6,7 +6,8 @@ use matgpu::{ElementType, Scalar, ShapeText};
 use numpy::PyArrayDescr;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::pyclass::CompareOp;
+use pyo3::types::{PyComplex, PyDict, PyFloat, PyInt, PyTuple};
 
 use crate::errors::Translated;
 use crate::texture::{Texture, TextureOptions};
@@ -52,12 +53,12 @@ impl DeviceArray {
         Foreign { element, shape, strides, address }
     }
 
-    /// A copy on the same device, made after all the work that is queued there.
+    /// A copy on the same device, made after all the work that is queued on it.
     pub(crate) fn copy(&self, py: Python) -> PyResult<Self> {
         let copy = || {
             let (gpu, layout) = (self.array.gpu(), self.array.layout());
             let mut copy = matgpu::DeviceArray::with_layout(gpu, layout.clone())?;
-            gpu.synchronize()?;
+            self.array.synchronize_users()?;
             copy.copy_from(&self.array, gpu.stream()?)?;
             copy.synchronize().map(|()| Arc::new(copy))
         };
@@ -119,7 +120,7 @@ impl DeviceArray {
         self.array.address()
     }
 
-    /// A copy on the host, made after all the work that is queued on the device.
+    /// A copy on the host, made after all the work that is queued on it.
     pub(crate) fn numpy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let host = py.detach(|| self.array.download()).translated()?;
         let view = arrays::view(py, host, self.array.shape().len())?;
@@ -196,14 +197,55 @@ impl DeviceArray {
         self.item(py)?.is_truthy()
     }
 
-    fn __repr__(&self) -> String {
+    fn __float__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        py.get_type::<PyFloat>().call1((self.item(py)?,))
+    }
+
+    fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        py.get_type::<PyInt>().call1((self.item(py)?,))
+    }
+
+    fn __complex__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        py.get_type::<PyComplex>().call1((self.item(py)?,))
+    }
+
+    /// One element compares as a number, and more compare on the host as NumPy's do.
+    fn __richcmp__<'py>(
+        &self,
+        other: Bound<'py, PyAny>,
+        operator: CompareOp,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = other.py();
+        py.import("matgpu._values")?
+            .call_method1("compare", (self.numpy(py)?, other, operator as u8))
+    }
+
+    fn __hash__(&self) -> usize {
+        std::ptr::from_ref(self).addr() / align_of::<Self>()
+    }
+
+    fn __format__<'py>(this: &Bound<'py, Self>, format: &str) -> PyResult<Bound<'py, PyAny>> {
+        let shown = if this.get().size() == 1 {
+            this.get().item(this.py())?
+        } else {
+            this.repr()?.into_any()
+        };
+        shown.call_method1("__format__", (format,))
+    }
+
+    fn __str__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        Self::__format__(this, "")
+    }
+
+    fn __repr__(&self, py: Python) -> String {
         let (shape, element, device) =
             (ShapeText(&self.shape), self.array.element(), self.device());
         let packing = self.array.layout().arrangement().packing;
-        format!(
-            "<matgpu.DeviceArray {shape} {element} on {device}, {packing}, strides {:?}>",
-            self.strides
-        )
+        let detail = match self.item(py) {
+            Ok(value) => format!(": {value}"),
+            Err(_) => format!(", {packing}, strides {:?}", self.strides),
+        };
+        format!("<matgpu.DeviceArray {shape} {element} on {device}{detail}>")
     }
 
     #[pyo3(signature = (dtype=None, copy=None))]
@@ -232,7 +274,8 @@ impl DeviceArray {
         dl_device: Option<(u32, i32)>,
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        // matgpu hands an array over only when its own work on it is done, so no stream need wait.
+        // No stream need wait, as an array is handed over only when our work on it is done. Nor is
+        // it enough to remember this one: the consumer may go on to use any other.
         let _ = stream;
         dlpack::export(py, self, max_version, dl_device, copy)
     }

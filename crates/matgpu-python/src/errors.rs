@@ -57,28 +57,48 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Runs `load` without the GIL, with options under which a signal handler that raises cancels it.
+/// Runs `work` without the GIL. Its argument looks for signals now and then, and breaks if a
+/// handler raises.
+pub(crate) fn with_signal_check<T: Send>(
+    py: Python,
+    work: impl FnOnce(SignalCheck) -> Result<T, Error> + Send,
+) -> PyResult<T> {
+    let raised = Raised::default();
+    let (caller, last_look) = (thread::current().id(), Mutex::new(Instant::now()));
+    let check = SignalCheck { caller, last_look, raised: raised.clone() };
+    raised.or(py.detach(|| work(check)).translated())
+}
+
+pub(crate) struct SignalCheck {
+    caller: thread::ThreadId,
+    last_look: Mutex<Instant>,
+    raised: Raised,
+}
+
+impl SignalCheck {
+    pub(crate) fn poll(&self) -> ControlFlow<()> {
+        if thread::current().id() != self.caller
+            || locked(&self.last_look).elapsed() < SIGNAL_INTERVAL
+        {
+            return ControlFlow::Continue(());
+        }
+        let handled = Python::try_attach(|py| py.check_signals());
+        *locked(&self.last_look) = Instant::now();
+        match handled {
+            Some(Err(error)) => {
+                self.raised.keep(error);
+                ControlFlow::Break(())
+            }
+            _ => ControlFlow::Continue(()),
+        }
+    }
+}
+
+/// Runs `load` without the GIL, with options under which Ctrl-C cancels it.
 pub(crate) fn interruptibly<T: Send>(
     py: Python,
     options: LoadOptions,
     load: impl FnOnce(&LoadOptions) -> Result<T, Error> + Send,
 ) -> PyResult<T> {
-    let raised = Raised::default();
-    let (caller, last_look, kept) =
-        (thread::current().id(), Mutex::new(Instant::now()), raised.clone());
-    let options = options.on_progress(move |_| {
-        if thread::current().id() != caller || locked(&last_look).elapsed() < SIGNAL_INTERVAL {
-            return ControlFlow::Continue(());
-        }
-        let handled = Python::try_attach(|py| py.check_signals());
-        *locked(&last_look) = Instant::now();
-        match handled {
-            Some(Err(error)) => {
-                kept.keep(error);
-                ControlFlow::Break(())
-            }
-            _ => ControlFlow::Continue(()),
-        }
-    });
-    raised.or(py.detach(|| load(&options)).translated())
+    with_signal_check(py, |check| load(&options.on_progress(move |_| check.poll())))
 }

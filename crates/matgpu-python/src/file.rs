@@ -1,18 +1,20 @@
 //! An open file: describing what it holds, and loading it.
 
+use std::os::fd::{BorrowedFd, RawFd};
 use std::path::PathBuf;
+use std::sync::mpsc;
 use std::{ptr, slice, sync::Arc};
 
 use matgpu::{
-    Buffer, DeviceArray, ElementType, HostArray, Info, InfoKind, Layout, Limits, MatFile, Result,
-    Space, Stream,
+    Buffer, DeviceArray, ElementType, Gpu, HostArray, Info, InfoKind, Layout, Limits, MatFile,
+    OpenOptions, Result, Space, Stream,
 };
 use numpy::{PyArray1, PyArrayDescr};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyDict;
 
-use crate::errors::{Raised, Translated, interruptibly};
+use crate::errors::{Raised, Translated, interruptibly, with_signal_check};
 use crate::options::{Options, Wanted};
 use crate::sources::{Borrowed, Reader};
 use crate::{arrays, values};
@@ -28,9 +30,11 @@ impl File {
     fn open(
         py: Python,
         raised: Raised,
-        open: impl FnOnce() -> Result<MatFile> + Send,
+        open: impl FnOnce(&OpenOptions) -> Result<MatFile> + Send,
     ) -> PyResult<Self> {
-        Ok(Self { file: raised.or(py.detach(open).translated())?, raised })
+        let file =
+            with_signal_check(py, |check| open(&OpenOptions::new().on_wait(move || check.poll())));
+        Ok(Self { file: raised.or(file)?, raised })
     }
 }
 
@@ -38,20 +42,28 @@ impl File {
 impl File {
     #[staticmethod]
     fn from_path(py: Python, path: PathBuf) -> PyResult<Self> {
-        Self::open(py, Raised::default(), || MatFile::open(path))
+        Self::open(py, Raised::default(), |options| MatFile::open_with(path, options))
+    }
+
+    /// It reads at offsets from a duplicate of the descriptor.
+    #[staticmethod]
+    fn from_descriptor(py: Python, name: &str, descriptor: RawFd) -> PyResult<Self> {
+        // SAFETY: the caller holds the file object that has it open.
+        let file = unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned()?.into();
+        Self::open(py, Raised::default(), |options| MatFile::from_file(name, file, options))
     }
 
     #[staticmethod]
     fn from_buffer(py: Python, name: &str, bytes: Bound<PyArray1<u8>>) -> PyResult<Self> {
         let source = Arc::new(Borrowed::new(bytes)?);
-        Self::open(py, Raised::default(), || MatFile::from_source(name, source, Limits::default()))
+        Self::open(py, Raised::default(), |_| MatFile::from_source(name, source, Limits::default()))
     }
 
     #[staticmethod]
     fn from_reader(py: Python, name: &str, read: Py<PyAny>, size: u64) -> PyResult<Self> {
         let raised = Raised::default();
         let source = Arc::new(Reader { read, size, raised: raised.clone() });
-        Self::open(py, raised, || MatFile::from_source(name, source, Limits::default()))
+        Self::open(py, raised, |_| MatFile::from_source(name, source, Limits::default()))
     }
 
     #[getter]
@@ -62,6 +74,15 @@ impl File {
     #[getter]
     fn version(&self) -> String {
         self.file.version().to_string()
+    }
+
+    #[getter]
+    fn fingerprint(&self) -> u64 {
+        self.file.fingerprint()
+    }
+
+    fn field_path(&self, path: &str, field: &str) -> String {
+        self.file.field_path(path, field)
     }
 
     fn names(&self) -> Vec<&str> {
@@ -97,13 +118,15 @@ impl File {
             })
         });
         match self.raised.or(loaded)? {
-            Loaded::Host(variables) => values::dict(py, variables, false),
-            Loaded::Device(variables) => values::dict(py, variables, options.wants_textures()),
+            Loaded::Host(variables) => values::dict(py, variables, &wanted, false),
+            Loaded::Device(variables) => {
+                values::dict(py, variables, &wanted, options.wants_textures())
+            }
         }
     }
 
     /// Writes to the addresses that it is given, so the caller must hold the arrays that have them.
-    /// On a device it first waits for `stream`, or for all streams.
+    /// It first waits for `stream`, or without one for all that a GPU may be doing with them.
     fn load_into(
         &self,
         py: Python,
@@ -111,15 +134,21 @@ impl File {
         options: Options,
         stream: Option<usize>,
     ) -> PyResult<()> {
-        let loaded = interruptibly(py, options.for_load(&[]).translated()?, |options| {
+        let (sender, warnings) = mpsc::channel();
+        let for_load = options.for_load(&[]).translated()?;
+        let for_load = for_load.on_warning(move |text| _ = sender.send(text.to_owned()));
+        let loaded = interruptibly(py, for_load, |for_load| {
             let mut memories =
                 items.iter().map(|(_, out)| out.memory()).collect::<Result<Vec<_>>>()?;
-            if let Some(Memory::Device(array)) = memories.first() {
-                match stream.map(ptr::with_exposed_provenance_mut) {
+            match (memories.iter().find_map(Memory::gpu), stream) {
+                (gpu, Some(handle)) => {
+                    let gpu = gpu.map_or_else(|| options.gpu(), Ok)?;
                     // SAFETY: the caller names a stream that is alive during the call.
-                    Some(raw) => unsafe { Stream::from_raw(array.gpu(), raw) }.synchronize(),
-                    None => array.gpu().synchronize(),
-                }?;
+                    unsafe { Stream::from_raw(gpu, ptr::with_exposed_provenance_mut(handle)) }
+                        .synchronize()?
+                }
+                (Some(gpu), None) => gpu.synchronize()?,
+                (None, None) => {}
             }
             let mut requests = Vec::new();
             for ((wanted, _), memory) in items.iter().zip(&mut memories) {
@@ -129,9 +158,10 @@ impl File {
                 };
                 requests.push((&self.file, wanted.selection()?, buffer));
             }
-            matgpu::load_into_many(requests, options)
+            matgpu::load_into_many(requests, for_load)
         });
-        self.raised.or(loaded)
+        self.raised.or(loaded)?;
+        values::warn(py, &warnings.try_iter().collect::<Vec<_>>())
     }
 }
 
@@ -154,6 +184,16 @@ struct Out {
 enum Memory<'a> {
     Host(&'a mut [u8], Layout),
     Device(DeviceArray),
+}
+
+impl Memory<'_> {
+    /// The GPU that may have work queued on it.
+    fn gpu(&self) -> Option<Gpu> {
+        match self {
+            Self::Host(bytes, _) => Gpu::pinning(bytes.as_ptr()),
+            Self::Device(array) => Some(array.gpu()),
+        }
+    }
 }
 
 impl Out {

@@ -32,6 +32,19 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_init]
+    fn init(_module: &Bound<PyModule>) -> PyResult<()> {
+        matgpu::on_out_of_device_memory(|gpu| {
+            // If this fails, the allocation fails again and says why.
+            Python::try_attach(|py| {
+                _ = py
+                    .import("matgpu._frameworks")
+                    .and_then(|module| module.call_method1("release_caches", (gpu.ordinal(),)));
+            });
+        });
+        Ok(())
+    }
+
     /// Give back the memory that matgpu keeps for reuse.
     ///
     /// It first waits for the work that is queued on the device.

@@ -1,7 +1,7 @@
 //! The batch pipeline, for `matgpu.Loader`.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use matgpu::{Batch, BatchOptions, DeviceArray, HostArray, Space};
 use pyo3::prelude::*;
@@ -42,7 +42,7 @@ enum Samples<'py> {
 }
 
 #[pyclass(frozen, module = "matgpu._native")]
-pub(crate) struct Loader(matgpu::Loader);
+pub(crate) struct Loader(matgpu::Loader, Arc<[Wanted]>);
 
 #[pymethods]
 impl Loader {
@@ -66,7 +66,7 @@ impl Loader {
                 }))
             }
         };
-        loader.map(Self)
+        Ok(Self(loader?, wanted.into()))
     }
 
     #[getter]
@@ -78,12 +78,18 @@ impl Loader {
         self.0.batch_count()
     }
 
-    fn epoch(&self, py: Python, number: u64) -> PyResult<Epoch> {
-        let start = || match self.0.space() {
-            Space::Device(_) => self.0.epoch(number).map(Batches::Device),
-            _ => self.0.epoch(number).map(Batches::Host),
+    fn epoch(
+        &self,
+        py: Python,
+        number: u64,
+        worker: (usize, usize, Option<u64>),
+    ) -> PyResult<Epoch> {
+        let loader = self.0.for_worker(worker.0, worker.1, worker.2).translated()?;
+        let start = || match loader.space() {
+            Space::Device(_) => loader.epoch(number).map(Batches::Device),
+            _ => loader.epoch(number).map(Batches::Host),
         };
-        Ok(Epoch(Mutex::new(Some(py.detach(start).translated()?))))
+        Ok(Epoch(Mutex::new(Some(py.detach(start).translated()?)), self.1.clone()))
     }
 }
 
@@ -94,7 +100,7 @@ enum Batches {
 
 /// The mutex only makes it `Sync`: PyO3 refuses a second thread before that could lock it.
 #[pyclass(module = "matgpu._native")]
-pub(crate) struct Epoch(Mutex<Option<Batches>>);
+pub(crate) struct Epoch(Mutex<Option<Batches>>, Arc<[Wanted]>);
 
 type Next<'py> = PyResult<Option<(Vec<usize>, Bound<'py, PyDict>)>>;
 
@@ -106,18 +112,22 @@ impl Epoch {
 
     fn __next__<'py>(&mut self, py: Python<'py>) -> Next<'py> {
         match self.0.get_mut() {
-            Ok(Some(Batches::Host(epoch))) => next(py, epoch),
-            Ok(Some(Batches::Device(epoch))) => next(py, epoch),
+            Ok(Some(Batches::Host(epoch))) => next(py, epoch, &self.1),
+            Ok(Some(Batches::Device(epoch))) => next(py, epoch, &self.1),
             _ => Ok(None),
         }
     }
 }
 
-fn next<'py, A: Exported>(py: Python<'py>, epoch: &mut matgpu::Epoch<A>) -> Next<'py> {
+fn next<'py, A: Exported>(
+    py: Python<'py>,
+    epoch: &mut matgpu::Epoch<A>,
+    wanted: &[Wanted],
+) -> Next<'py> {
     while epoch.len() > 0 {
         if let Some(batch) = py.detach(|| epoch.next_within(SIGNAL_INTERVAL)) {
             let Batch { indices, variables, .. } = batch.translated()?;
-            return Ok(Some((indices, values::dict(py, variables, false)?)));
+            return Ok(Some((indices, values::dict(py, variables, wanted, false)?)));
         }
         py.check_signals()?;
     }

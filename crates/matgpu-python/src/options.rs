@@ -1,6 +1,8 @@
 //! The arguments that `matgpu._options` has simplified, as the library's types.
 
-use matgpu::{Error, Gpu, LoadOptions, Order, Pin, Result, Selection, Space};
+use matgpu::{
+    Array, Error, Gpu, LoadOptions, Order, Pin, Result, Selection, Space, Value, Variables,
+};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 
@@ -12,11 +14,32 @@ pub(crate) struct Options(Place, PyBackedStr, bool, Option<usize>, PyBackedStr, 
 #[derive(FromPyObject)]
 struct Place(PyBackedStr, Option<usize>);
 
-/// A path, and NumPy's name for the type to cast to.
+/// A path, NumPy's name for the scalar to cast to, and whether the type asked for is complex.
 #[derive(FromPyObject)]
-pub(crate) struct Wanted(String, Option<PyBackedStr>);
+pub(crate) struct Wanted(String, Option<PyBackedStr>, bool);
 
 impl Wanted {
+    /// A cast keeps a real array real, so one to a complex type would give another than was asked for.
+    pub(crate) fn check<A: Array>(&self, variables: &Variables<A>) -> Result<()> {
+        if !self.2 {
+            return Ok(());
+        }
+        variables.get(&self.0)?.try_for_each_leaf(&self.0, &mut |path, leaf| {
+            let array = if let Value::Sparse(matrix) = leaf {
+                Some(&matrix.values)
+            } else {
+                leaf.as_array()
+            };
+            match array.map(Array::layout) {
+                Some(layout) if !layout.element().complex && !layout.is_empty() => {
+                    Err(Error::invalid("it is real, so its dtype cannot be a complex one")
+                        .within(path))
+                }
+                _ => Ok(()),
+            }
+        })
+    }
+
     pub(crate) fn selection(&self) -> Result<Selection> {
         Ok(Selection { path: self.0.clone(), cast: self.1.as_deref().map(str::parse).transpose()? })
     }
@@ -29,8 +52,12 @@ impl Options {
         match &**kind {
             "cpu" => Ok(Space::Pageable),
             "pinned" => Space::pinned(Pin::Auto, *ordinal),
-            _ => Gpu::open_or_current(*ordinal).map(Space::Device),
+            _ => self.gpu().map(Space::Device),
         }
+    }
+
+    pub(crate) fn gpu(&self) -> Result<Gpu> {
+        Gpu::open_or_current(self.0.1)
     }
 
     pub(crate) fn wants_textures(&self) -> bool {

@@ -3,7 +3,9 @@
 use std::cell::RefCell;
 use std::{rc::Rc, sync::Arc};
 
-use matgpu::{Array, HostArray, Sparse, Struct, Text, Value, Variables};
+use matgpu::{
+    Array, HostArray, MemoryBudget, Scalar, Space, Sparse, Struct, Text, Value, Variables, recurse,
+};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString};
@@ -11,6 +13,7 @@ use pyo3::types::{PyDict, PyString};
 use crate::arrays;
 use crate::device::DeviceArray;
 use crate::errors::Translated;
+use crate::options::Wanted;
 use crate::texture::Texture;
 
 type Object<'py> = PyResult<Bound<'py, PyAny>>;
@@ -44,15 +47,17 @@ impl Exported for matgpu::DeviceArray {
 }
 
 /// A dict of the variables. With `textures`, each array that has elements becomes one.
-pub(crate) fn dict<A: Exported>(
-    py: Python<'_>,
+pub(crate) fn dict<'py, A: Exported>(
+    py: Python<'py>,
     variables: Variables<A>,
+    wanted: &[Wanted],
     textures: bool,
-) -> PyResult<Bound<'_, PyDict>> {
-    let converter = Converter { py, textures, last_keys: RefCell::default() };
-    for warning in variables.warnings() {
-        converter.helpers()?.call_method1("warn", (warning,))?;
-    }
+) -> PyResult<Bound<'py, PyDict>> {
+    wanted.iter().try_for_each(|wanted| wanted.check(&variables)).translated()?;
+    warn(py, variables.warnings())?;
+    let budget =
+        MemoryBudget::new("conversion to Python's objects", "load fewer variables or a slice");
+    let converter = Converter { py, textures, budget, last_keys: RefCell::default() };
     let dict = PyDict::new(py);
     for (key, value) in variables {
         dict.set_item(key, converter.value(value)?)?;
@@ -60,9 +65,23 @@ pub(crate) fn dict<A: Exported>(
     Ok(dict)
 }
 
+pub(crate) fn warn(py: Python, warnings: &[String]) -> PyResult<()> {
+    warnings.iter().try_for_each(|warning| helpers(py)?.call_method1("warn", (warning,)).map(drop))
+}
+
+fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
+    static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    Ok(MODULE.get_or_try_init(py, || py.import("matgpu._values").map(Bound::unbind))?.bind(py))
+}
+
+/// About the bytes that Python takes for an array or a string without its data, and for a dict's entry.
+const OBJECT_BYTES: usize = 320;
+const ENTRY_BYTES: usize = 48;
+
 struct Converter<'py> {
     py: Python<'py>,
     textures: bool,
+    budget: MemoryBudget,
     /// The last struct's fields. Thousands in a row may have the same.
     last_keys: RefCell<(Vec<String>, Keys<'py>)>,
 }
@@ -70,13 +89,13 @@ struct Converter<'py> {
 type Keys<'py> = Rc<[Bound<'py, PyString>]>;
 
 impl<'py> Converter<'py> {
-    fn helpers(&self) -> PyResult<&'py Bound<'py, PyModule>> {
-        static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
-        let import = || self.py.import("matgpu._values").map(Bound::unbind);
-        Ok(MODULE.get_or_try_init(self.py, import)?.bind(self.py))
+    /// Python's own allocations would abort the process, or get it killed, when memory ran out.
+    fn reserve(&self, count: usize, bytes_each: usize) -> PyResult<()> {
+        self.budget.keep(count.saturating_mul(bytes_each).min(isize::MAX as usize)).translated()
     }
 
     fn value<A: Exported>(&self, value: Value<A>) -> Object<'py> {
+        self.reserve(1, OBJECT_BYTES)?;
         match value {
             Value::Array(array) if self.textures && !array.layout().is_empty() => {
                 array.export_texture(self.py)
@@ -88,11 +107,12 @@ impl<'py> Converter<'py> {
             Value::Text(text) => self.text(&text),
             Value::Sparse(sparse) => self.sparse(*sparse),
             Value::Cell(cell) => {
+                self.reserve(cell.iter().len(), size_of::<usize>())?;
                 let (shape, values, empty) = cell.into_parts();
                 arrays::objects(self.py, &shape, self.children(values, empty)?)
             }
             Value::Struct(array) => self.structs(array),
-            Value::Opaque { class } => self.helpers()?.call_method1("Opaque", (class,)),
+            Value::Opaque { class } => helpers(self.py)?.call_method1("Opaque", (class,)),
         }
     }
 
@@ -104,27 +124,39 @@ impl<'py> Converter<'py> {
     ) -> PyResult<impl FnMut() -> Object<'py>> {
         let empty = empty.map(|empty| self.value(*empty)).transpose()?;
         Ok(move || match values.next().expect("a container has a value for each place") {
-            Some(value) => self.value(value),
+            Some(value) => recurse(|| self.value(value)),
             None => Ok(empty.clone().expect("a gap has an empty value")),
         })
     }
 
     fn text(&self, text: &Text) -> Object<'py> {
-        if let ([1, _], Ok(units)) = (text.units().shape(), text.units().as_slice()) {
-            return Ok(PyString::new(self.py, &String::from_utf16_lossy(units)).into_any());
+        let (rows, units) = (text.row_count(), text.units());
+        if rows <= 1 {
+            self.reserve(units.layout().len(), 2 * size_of::<char>())?;
+            return arrays::string(self.py, units.as_slice().translated()?);
         }
-        match &text.rows()[..] {
-            [] => Ok(PyString::new(self.py, "").into_any()),
-            [row] => Ok(PyString::new(self.py, row).into_any()),
-            rows => self.helpers()?.call_method1("text_array", (rows, text.units().shape())),
+        let width = text.longest_row();
+        self.reserve(rows, width * size_of::<char>())?;
+        let points = HostArray::zeros(
+            Space::Pageable,
+            Scalar::U32.into(),
+            &[width, rows],
+            Default::default(),
+        );
+        let mut points = points.translated()?;
+        for (row, place) in points.as_mut_slice::<u32>().translated()?.chunks_mut(width).enumerate()
+        {
+            place.iter_mut().zip(text.code_points(row)).for_each(|(place, point)| *place = point);
         }
+        helpers(self.py)?
+            .call_method1("text_array", (arrays::view(self.py, points, 2)?, units.shape()))
     }
 
     fn sparse<A: Exported>(&self, sparse: Sparse<A>) -> Object<'py> {
         let [data, indices, indptr] = [sparse.values, sparse.row_indices, sparse.column_starts]
             .map(|vector| vector.export(self.py, 1));
         let [rows, columns] = sparse.shape;
-        self.helpers()?.call_method1("sparse", (data?, indices?, indptr?, (rows, columns)))
+        helpers(self.py)?.call_method1("sparse", (data?, indices?, indptr?, (rows, columns)))
     }
 
     fn keys(&self, names: &[String]) -> Keys<'py> {
@@ -139,6 +171,8 @@ impl<'py> Converter<'py> {
     fn structs<A: Exported>(&self, array: Struct<A>) -> Object<'py> {
         let names = self.keys(array.field_names());
         let (shape, values, empty) = array.into_parts();
+        let count = shape.iter().fold(1_usize, |count, &extent| count.saturating_mul(extent));
+        self.reserve(count, OBJECT_BYTES / 4 + ENTRY_BYTES * names.len())?;
         let mut child = self.children(values, empty)?;
         let mut element = || {
             let dict = PyDict::new(self.py);
@@ -147,8 +181,6 @@ impl<'py> Converter<'py> {
         };
         if shape.iter().all(|&extent| extent == 1) {
             element()
-        } else if names.is_empty() {
-            self.helpers()?.call_method1("structs_without_fields", (&shape[..],))
         } else {
             arrays::objects(self.py, &shape, element)
         }

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::slice;
 
 use anyhow::{Context, Result};
+use matgpu_core::recurse;
 use matgpu_format::Container;
 
 use self::names::Names;
@@ -21,7 +22,7 @@ use super::held::{Held, totals};
 use super::options::{Options, To};
 use super::output::{Bar, warn_of};
 use super::{atomic, wrong_usage};
-use crate::budget::Budget;
+use crate::budget::MemoryBudget;
 use crate::value::undecodable;
 use crate::{ElementType, LoadOptions, MatFile, Order, Scalar, Selection, Sparse, Text, Value};
 
@@ -81,8 +82,12 @@ impl Command {
         let (format, order) = self.format()?;
         let file = MatFile::open(&self.file)?;
         let destination = Destination::open(to, &self.options)?;
-        atomic::replace(&self.output, &self.file, |output, folder| {
-            let plan = Plan::new(limit, order, atomic::free_bytes(output));
+        atomic::replace(&self.output, &self.file, |replacement| {
+            /// For a file system that does not tell its free space.
+            const AMPLE: u64 = 1 << 46;
+            let room = replacement.free_bytes().unwrap_or(AMPLE).min(AMPLE);
+            let (output, plan) = (replacement.file(), Plan::new(limit, order, room as usize));
+            let folder = replacement.temporary_path().parent().context("a file is in a folder")?;
             let batches = plan.batches(&file, selections)?;
             let archive: Box<dyn Archive> = match format {
                 Format::Npz => Box::new(Numpy::npz(output)),
@@ -95,7 +100,7 @@ impl Command {
                 options: self.options.for_loading().order(order),
                 archive,
                 names: Names::default(),
-                budget: Budget::new("archive's index", "export fewer arrays, with --var"),
+                budget: MemoryBudget::new("archive's index", "export fewer arrays, with --var"),
                 notes: file.named_warnings(),
             };
             exporter.export(&batches)?;
@@ -124,7 +129,7 @@ struct Exporter<'a> {
     options: LoadOptions,
     archive: Box<dyn Archive + 'a>,
     names: Names,
-    budget: Budget,
+    budget: MemoryBudget,
     /// What to tell the user at the end.
     notes: Vec<String>,
 }
@@ -182,16 +187,26 @@ impl Exporter<'_> {
     }
 
     fn add(&mut self, path: &str, value: &Value<Held>) -> Result<()> {
-        value.try_for_each_leaf(path, &mut |path, leaf| {
-            self.add_leaf(path, leaf).with_context(|| format!("variable \"{path}\""))
+        let mut children = value.children_with_steps().peekable();
+        if children.peek().is_none() {
+            return self.add_leaf(path, value).with_context(|| format!("variable \"{path}\""));
+        }
+        recurse(|| {
+            children.try_for_each(|(step, child)| self.add(&(path.to_owned() + &step), child))
         })
     }
 
     fn add_leaf(&mut self, path: &str, leaf: &Value<Held>) -> Result<()> {
         let entries = if matches!(leaf, Value::Sparse(_)) { 4 } else { 1 };
         self.budget.keep(entries * (BYTES_PER_ENTRY + 4 * path.len()))?;
-        if let Value::Opaque { class } = leaf {
-            self.notes.push(format!("skipped \"{path}\": {}", undecodable(class)));
+        let reason_to_skip = match leaf {
+            Value::Opaque { class } => Some(undecodable(class)),
+            Value::Cell(_) => Some("it is a cell array without cells".to_owned()),
+            Value::Struct(_) => Some("it is a struct without fields or elements".to_owned()),
+            _ => None,
+        };
+        if let Some(reason) = reason_to_skip {
+            self.notes.push(format!("skipped \"{path}\": {reason}"));
             return Ok(());
         }
         let name = self.name(path);

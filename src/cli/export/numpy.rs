@@ -69,12 +69,11 @@ impl Archive for Numpy<'_> {
     }
 
     fn add_text(&mut self, name: &str, text: &Text) -> Result<()> {
-        let measure = |(rows, width), row| (rows + 1, points(row).count().max(width));
-        let (rows, width) = text.unit_rows().fold((0, 1), measure);
+        let (rows, width) = (text.row_count(), text.longest_row().max(1));
         self.open(name, &header(&format!("'<U{width}'"), &[rows], Order::Row)?, rows * width * 4)?;
         // One row may be most of the memory, so it is widened a part at a time.
-        let padded = |row| points(row).chain(iter::repeat(0)).take(width);
-        let mut points = text.unit_rows().flat_map(padded).peekable();
+        let padded = |row| text.code_points(row).chain(iter::repeat(0)).take(width);
+        let mut points = (0..rows).flat_map(padded).peekable();
         while points.peek().is_some() {
             let part: Vec<u32> = points.by_ref().take(1 << 16).collect();
             self.write(bytemuck::cast_slice(&part))?;
@@ -89,12 +88,6 @@ impl Archive for Numpy<'_> {
             Self::Npy(_, None) => bail!("there is no array to write"),
         }
     }
-}
-
-/// NumPy's strings can hold half of a surrogate pair, so nothing is replaced.
-fn points(row: impl Iterator<Item = u16>) -> impl Iterator<Item = u32> {
-    let decoded = char::decode_utf16(row);
-    decoded.map(|c| c.map_or_else(|lone| lone.unpaired_surrogate().into(), u32::from))
 }
 
 /// A Python literal for the type.

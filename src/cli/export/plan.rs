@@ -8,7 +8,7 @@ use std::io;
 use std::ops::Range;
 
 use matgpu_core::element_count;
-use matgpu_format::{Container, Fields};
+use matgpu_format::{Container, Fields, quoted_field};
 
 use crate::cli::output::size;
 use crate::path::{self, Step};
@@ -72,11 +72,11 @@ impl Plan {
         if selections.is_empty() {
             selections = file.all_names()?.map(Selection::from).collect();
         }
-        let mut batch_of_stream = HashMap::<usize, usize>::new();
+        let mut batch_of_stream = HashMap::<u64, usize>::new();
         for selection in selections {
-            let (variable, steps) = path::parse(file.catalog(), &selection.path)
+            let (entry, steps) = path::parse(file.catalog(), &selection.path)
                 .map_err(|error| error.in_file(file.name()))?;
-            let entry = &file.catalog().entries()[variable];
+            let variable = entry.offset;
             if let Some(&batch) = batch_of_stream.get(&variable) {
                 self.batches[batch].push((selection, Part::Whole));
             } else if let Some(stream) = entry.stream() {
@@ -127,7 +127,6 @@ impl Plan {
 
     fn cut(&mut self, selection: Selection, info: &Info) {
         let bytes = weight(info);
-        let has_path = |field: &String| !field.contains(path::STEP_STARTS);
         match &info.kind {
             _ if bytes <= self.limit => self.add(selection, Part::Whole, bytes),
             InfoKind::Array(element) if !info.shape.contains(&0) => {
@@ -135,7 +134,7 @@ impl Plan {
                 self.cut_array(&selection, info, size);
             }
             InfoKind::Cell => self.cut_container(&selection, info, None),
-            InfoKind::Struct { fields } if fields.iter().all(has_path) => {
+            InfoKind::Struct { fields } => {
                 self.cut_container(&selection, info, Some(&Fields::new(None, fields.clone())));
             }
             _ => self.add(selection, Part::Whole, bytes),
@@ -165,11 +164,12 @@ impl Plan {
                 continue;
             }
             let mut described = children.iter().peekable();
-            for step in (0..per_element).map(|field| container.step(index * per_element + field)) {
-                let inner = within(whole, &step);
-                match described.next_if(|(own, _)| *own == step) {
-                    Some((_, child)) => self.cut(inner, child),
-                    None => self.add(inner, Part::Whole, 0),
+            for field in 0..per_element {
+                let step = container.step(index * per_element + field);
+                let quoted = fields.map(|fields| quoted_field(&fields.names()[field]));
+                match described.next_if(|(own, _)| *own == step || Some(own) == quoted.as_ref()) {
+                    Some((step, child)) => self.cut(within(whole, step), child),
+                    None => self.add(within(whole, &step), Part::Whole, 0),
                 }
             }
             first = index + 1;

@@ -56,8 +56,8 @@ impl Command {
             }
             _ => bail!("\"{}\" is not a numeric array; `matgpu info` lists those", self.path),
         };
-        atomic::replace(&self.output, &self.file, |output, _| {
-            picture.write(BufWriter::new(output))
+        atomic::replace(&self.output, &self.file, |output| {
+            picture.write(BufWriter::new(output.file()))
         })?;
         Ok(writeln!(out, "{}: {legend}", Printable(&self.path))?)
     }

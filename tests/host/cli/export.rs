@@ -255,3 +255,28 @@ fn ctrl_c_removes_the_unfinished_file() {
     assert_eq!(folder.names(), ["in.mat", "out.npz"]);
     assert_eq!(folder.read("out.npz"), b"precious");
 }
+
+#[test]
+fn a_dangling_link_is_followed_and_a_replaced_file_keeps_its_owner() {
+    use std::os::unix::fs::{MetadataExt, chown, symlink};
+    let folder = Folder::with(&["example.mat"]);
+    symlink("real.npz", folder.path("link.npz")).unwrap();
+    folder.run(0, "export example.mat -o link.npz");
+    assert!(folder.path("link.npz").is_symlink() && folder.read("real.npz").starts_with(b"PK"));
+
+    // Only root can give a file away. For anyone else it stays their own.
+    let _ = chown(folder.path("real.npz"), Some(1234), Some(5678));
+    let owner = || folder.path("real.npz").metadata().map(|file| (file.uid(), file.gid())).unwrap();
+    let before = owner();
+    folder.run(0, "export example.mat -o link.npz");
+    assert_eq!(owner(), before);
+}
+
+#[test]
+fn containers_that_leave_no_entry_are_named() {
+    let w = Writer::V6;
+    let inside = [w.cell("", &[0, 0], &[]), w.structure("", &[1, 1], &[], &[]), w.text("", "x")];
+    let folder = Folder::holding(w.file(&[w.cell("c", &[1, 3], &inside)]));
+    let printed = folder.run(0, &format!("export {} -o out.npz", folder.names()[0]));
+    assert_says(printed.err, &["skipped \"c{1}\"", "skipped \"c{2}\""]);
+}

@@ -3,9 +3,12 @@
 mod crew;
 
 use std::num::NonZero;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::{thread, time::Duration};
+
+use rustix::process::{Resource, getrlimit};
 
 pub use self::crew::{Crew, dismiss_idle, with_crew};
 use crate::Result;
@@ -18,6 +21,14 @@ pub fn available() -> usize {
         CORES.store(thread::available_parallelism().map_or(1, NonZero::get), Ordering::Relaxed);
     }
     CORES.load(Ordering::Relaxed)
+}
+
+/// How many of `wanted` threads `ulimit -v` has room for. `malloc` reserves 64 MiB for each, which
+/// the data then lacks.
+pub fn affordable(wanted: usize) -> usize {
+    const LIMIT_PER_THREAD: u64 = 16 * (64 << 20);
+    let limit = (wanted > 1).then(|| getrlimit(Resource::As).current).flatten();
+    limit.map_or(wanted, |limit| wanted.min(1 + (limit / LIMIT_PER_THREAD) as usize))
 }
 
 /// Hands out each of the numbers `0..len` once.
@@ -56,12 +67,13 @@ pub fn drain<T: Send>(
 ) -> Result<Vec<T>> {
     let queue = Queue { next: AtomicUsize::new(0), len };
     let work = || work(&queue).inspect_err(|_| queue.close());
-    if threads.min(len) <= 1 {
+    let threads = affordable(threads.min(len));
+    if threads <= 1 {
         return Ok(vec![work()?]);
     }
     with_crew(|crew| {
         let (sender, receiver) = mpsc::channel();
-        for _ in (1..threads.min(len)).take_while(|_| !queue.is_drained()) {
+        for _ in (1..threads).take_while(|_| !queue.is_drained()) {
             let sender = sender.clone();
             // If the system has no more threads, those that exist do the work.
             let _ = crew.spawn(move || _ = sender.send(work()));
@@ -85,6 +97,19 @@ pub fn for_each(
     work: impl Fn(usize) -> Result<()> + Sync,
 ) -> Result<()> {
     drain(threads, len, || (), |mut queue| queue.try_for_each(&work)).map(drop)
+}
+
+/// Calls `work` with the offset and the items of each chunk of `items`, on up to `threads` threads.
+pub fn for_each_chunk<T: Send>(
+    threads: usize,
+    items: &mut [T],
+    chunk_len: usize,
+    work: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
+) -> Result<()> {
+    let chunks: Vec<_> = items.chunks_mut(chunk_len).map(Mutex::new).collect();
+    for_each(threads, chunks.len(), |index| {
+        work(index * chunk_len, &mut chunks[index].lock().expect("one thread takes each chunk"))
+    })
 }
 
 /// As [`for_each`], and gives the results in order.

@@ -2,25 +2,29 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cudarc::driver::{CudaModule, DevicePtr, LaunchArgs, PushKernelArg};
 use matgpu_core::{
-    Arrangement, Axis, ByteSize, Conversion, Element, ElementType, Error, Layout, Order, Result,
-    Scalar, ShapeText, StridedCopy, Target,
+    Arrangement, Axis, ByteSize, Conversion, Element, ElementType, Error, ErrorKind, Layout, Order,
+    Result, Scalar, ShapeText, StridedCopy, Target,
 };
 
 use super::{HostArray, Inflater, RawArray, tight, tight_in, transfer};
-use crate::driver::Checked;
 use crate::memory::Block;
 use crate::place::Placer;
-use crate::{Arena, Gpu, Lane, Memory, Space, Stream};
+use crate::{Arena, Gpu, Memory, Space, StagingBuffers, Stream};
 
 /// An N-dimensional array in device memory, of a type known at run time.
 ///
 /// Calls that take a [`Stream`] return at once, and are ordered after matgpu's earlier work on the
 /// same arrays, on whichever stream that was. Use [`wait_on`](Self::wait_on) before your own kernels.
 #[derive(Debug)]
-pub struct DeviceArray(pub(super) RawArray);
+pub struct DeviceArray(
+    pub(super) RawArray,
+    /// Whether its address or another handle to it was given out. Its block may hold other arrays.
+    AtomicBool,
+);
 
 impl DeviceArray {
     /// An array whose padding is zero and whose elements are not set.
@@ -38,7 +42,7 @@ impl DeviceArray {
 
     /// As [`new`](Self::new), with the layout of another array.
     pub fn with_layout(gpu: Gpu, layout: Layout) -> Result<Self> {
-        Arena::new(Space::Device(gpu), 1).allocate_alone(layout).map(Self)
+        Arena::new(Space::Device(gpu), 1).allocate_alone(layout).map(Self::from_filled)
     }
 
     /// An array over `size_bytes` of device memory that the caller owns. The layout must fit in it.
@@ -64,8 +68,12 @@ impl DeviceArray {
         }
         let _context = gpu.enter()?;
         let stream = gpu.context().default_stream();
-        let symbol =
-            module.get_global(name, &stream).checked(&format!("find the symbol \"{name}\""))?;
+        let symbol = module.get_global(name, &stream).map_err(|error| {
+            Error::new(
+                ErrorKind::Cuda,
+                format!("CUDA could not find the symbol \"{name}\": {error}"),
+            )
+        })?;
         let (address, len) = (symbol.device_ptr(&stream).0, symbol.len());
         let block = Block::foreign(gpu, address as usize, len, Some(Box::new(module.clone())));
         Self::over(block, layout, &format!("the symbol \"{name}\""))
@@ -94,18 +102,16 @@ impl DeviceArray {
                 "a {shape} {element} array needs {needed} bytes ({size}), but {what} has {present}{remedy}"
             )));
         }
-        Ok(Self(RawArray::new(Arc::new(block), 0, layout)))
+        Ok(Self(RawArray::new(Arc::new(block), 0, layout), AtomicBool::new(true)))
     }
 
     /// Takes over an array in device memory.
-    #[doc(hidden)]
     pub fn from_filled(raw: RawArray) -> Self {
         assert_eq!(raw.memory(), Memory::Gpu);
-        Self(raw)
+        Self(raw, AtomicBool::new(false))
     }
 
     /// Its memory, for a loader to write to.
-    #[doc(hidden)]
     pub fn target(&self) -> Target {
         self.0.target()
     }
@@ -130,8 +136,11 @@ impl DeviceArray {
         self.layout().pitch_bytes()
     }
 
-    /// The device address of its first element.
+    /// The device address of its first element. From now on, matgpu allows for work on the array
+    /// on any stream: it waits for that before a download, and before it reuses the memory.
     pub fn address(&self) -> u64 {
+        self.1.store(true, Relaxed);
+        self.0.block.lend();
         self.0.address as u64
     }
 
@@ -148,17 +157,16 @@ impl DeviceArray {
     /// A box within the array that shares its memory. Ranges are 0-based.
     pub fn sub_box(&self, ranges: &[Range<usize>]) -> Result<Self> {
         let (offset, layout) = self.layout().sub_box(ranges)?;
-        Ok(Self(RawArray {
-            block: self.0.block.clone(),
-            address: self.0.address + offset,
-            layout: Box::new(layout),
-            inflater: self.0.inflater,
-        }))
+        let mut part = self.share();
+        (part.0.address, *part.0.layout) = (self.0.address + offset, layout);
+        Ok(part)
     }
 
     /// Another handle to the same memory. What is written through one shows in both.
     pub fn share(&self) -> Self {
-        Self(RawArray { block: self.0.block.clone(), layout: self.0.layout.clone(), ..self.0 })
+        self.1.store(true, Relaxed);
+        let raw = RawArray { block: self.0.block.clone(), layout: self.0.layout.clone(), ..self.0 };
+        Self(raw, AtomicBool::new(true))
     }
 
     /// Makes later work on `stream` wait for all that matgpu has queued on this array.
@@ -171,6 +179,16 @@ impl DeviceArray {
         self.0.block.last_use().as_ref().map_or(Ok(()), |event| event.synchronize())
     }
 
+    /// Blocks until all that anyone has queued on this array is done. If its address was never
+    /// given out, that is only matgpu's own work; otherwise it is everything on the device.
+    pub fn synchronize_users(&self) -> Result<()> {
+        if self.1.load(Relaxed) && self.0.block.is_lent() {
+            self.gpu().synchronize()
+        } else {
+            self.synchronize()
+        }
+    }
+
     /// Queues `work`, which uses this array, after the work already queued on it.
     pub(crate) fn ordered(&self, stream: &Stream, work: impl FnOnce() -> Result<()>) -> Result<()> {
         if stream.gpu() != self.gpu() {
@@ -180,18 +198,12 @@ impl DeviceArray {
                 stream.gpu()
             )));
         }
-        self.wait_on(stream)?;
-        let queued = work();
-        let mut last_use = self.0.block.last_use();
-        // Another thread may have queued work meanwhile, and the new event must cover that too.
-        last_use.as_ref().map_or(Ok(()), |event| stream.wait(event))?;
-        *last_use = Some(stream.mark()?);
-        queued
+        self.0.block.ordered(stream, work)
     }
 
     /// Sets every element, but not the padding, and blocks until that is done.
     pub fn fill<T: Element>(&mut self, value: T) -> Result<()> {
-        self.gpu().synchronize()?;
+        self.synchronize_users()?;
         self.fill_async(value, self.gpu().stream()?)?;
         self.synchronize()
     }
@@ -224,12 +236,12 @@ impl DeviceArray {
             Conversion::none(T::TYPE.scalar),
             axes.chain([parts]),
         );
-        // SAFETY: `source` has room for any element, `aim` checks the destination, and the memory
-        // of both is retired before it is reused.
-        self.ordered(stream, || unsafe {
+        // SAFETY: `source` has room for any element, `aim` checks the destination, and both are ordered.
+        let fill = || unsafe {
             stream.send(source.address(), bytemuck::bytes_of(&value))?;
             Placer::default().launch(stream, copy.map(|copy| self.target().aim(copy)))
-        })
+        };
+        self.ordered(stream, || source.ordered(stream, fill))
     }
 
     /// Queues a copy from an array of the same shape, in any layout. If its type differs, it is cast.
@@ -237,7 +249,7 @@ impl DeviceArray {
         let copy = StridedCopy::between(source.layout(), self.layout())?;
         let copy = copy.map(|copy| self.target().aim(copy).shifted(source.0.address));
         source.ordered(stream, || {
-            // SAFETY: the copy stays within both layouts, and memory is retired before it is reused.
+            // SAFETY: the copy stays within both layouts, and both are ordered.
             self.ordered(stream, || unsafe { Placer::default().launch(stream, copy) })
         })
     }
@@ -255,7 +267,7 @@ impl DeviceArray {
     }
 
     /// The elements in pageable memory, in the same order but without padding, complex parts
-    /// interleaved. It first waits for all work on the device, your kernels included.
+    /// interleaved. It first waits for all work on the array, your kernels included.
     pub fn download(&self) -> Result<HostArray> {
         self.download_as(Space::Pageable, self.layout().arrangement().order)
     }
@@ -269,7 +281,7 @@ impl DeviceArray {
 
     /// As [`download`](Self::download), into the front of your own buffer.
     pub fn download_into(&self, buffer: &mut [u8], order: Order) -> Result<()> {
-        self.gpu().synchronize()?;
+        self.synchronize_users()?;
         let (stream, (host, tight)) =
             (self.gpu().stream()?, tight_in(buffer, self.layout(), order)?);
         let Some(copy) = StridedCopy::between(self.layout(), &tight)? else { return Ok(()) };
@@ -281,24 +293,24 @@ impl DeviceArray {
     }
 
     /// Shows all its memory to `look`, a part at a time, without making a copy of the whole.
-    #[doc(hidden)]
     pub fn inspect(&self, mut look: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let (mut lane, stream) = (Lane::take(self.gpu())?, self.gpu().stream()?);
+        let (mut staging, stream) = (StagingBuffers::take(self.gpu())?, self.gpu().stream()?);
         self.wait_on(stream)?;
         let Target { address, len } = self.target();
-        for offset in (0..len).step_by(Lane::CAPACITY) {
-            let part = &mut lane.buffer()?[..Lane::CAPACITY.min(len - offset)];
+        for offset in (0..len).step_by(StagingBuffers::CAPACITY) {
+            let part = &mut staging.buffer()?[..StagingBuffers::CAPACITY.min(len - offset)];
             // SAFETY: the part is within the array.
             unsafe { stream.fetch(part, address + offset) }?;
             look(part)?;
         }
-        lane.finish()
+        staging.finish()
     }
 }
 
 // SAFETY: the argument is the array's device address, which is 64 bits wide and outlives the builder.
 unsafe impl<'a> PushKernelArg<&'a DeviceArray> for LaunchArgs<'a> {
     fn arg(&mut self, array: &'a DeviceArray) -> &mut Self {
+        array.address();
         self.arg(&array.0.address)
     }
 }

@@ -50,7 +50,6 @@ impl HostArray {
     /// # Safety
     ///
     /// Every write through its target must have finished.
-    #[doc(hidden)]
     pub unsafe fn from_filled(raw: RawArray) -> Self {
         assert_ne!(raw.memory(), Memory::Gpu);
         Self(raw)

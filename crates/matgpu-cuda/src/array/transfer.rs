@@ -4,6 +4,7 @@ use cudarc::driver::sys::{self, CUmemorytype::CU_MEMORYTYPE_UNIFIED};
 use matgpu_core::{Result, StridedCopy};
 
 use crate::Stream;
+use crate::driver::api;
 use crate::memory::Block;
 use crate::place::Placer;
 
@@ -25,10 +26,11 @@ pub(super) unsafe fn to_device(stream: &Stream, copy: StridedCopy) -> Result<()>
         }
         let staging = Block::on_device(stream.gpu(), copy.source_span().min(STAGING_BYTES))?;
         let mut placer = Placer::default();
-        copy.for_each_read(STAGING_BYTES, STAGING_BYTES / 32, &mut |part| {
+        let mut send = |part: StridedCopy| {
             stream.copy(staging.address(), part.from, part.source_span())?;
             placer.launch(stream, [part.moved_to(staging.address())])
-        })
+        };
+        staging.ordered(stream, || copy.for_each_read(STAGING_BYTES, STAGING_BYTES / 32, &mut send))
     }
 }
 
@@ -46,11 +48,12 @@ pub(super) unsafe fn to_host(stream: &Stream, copy: StridedCopy) -> Result<()> {
         let upwards = copy.inverse();
         let staging = Block::on_device(stream.gpu(), upwards.source_span().min(STAGING_BYTES))?;
         let mut placer = Placer::default();
-        upwards.for_each_read(STAGING_BYTES, usize::MAX, &mut |part| {
+        let mut fetch = |part: StridedCopy| {
             let (host, len) = (part.from, part.source_span());
             placer.launch(stream, [part.moved_to(staging.address()).inverse()])?;
             stream.copy(host, staging.address(), len)
-        })
+        };
+        staging.ordered(stream, || upwards.for_each_read(STAGING_BYTES, usize::MAX, &mut fetch))
     }
 }
 
@@ -84,7 +87,7 @@ unsafe fn by_dma(stream: &Stream, copy: &StridedCopy) -> Result<bool> {
             };
             // SAFETY: the request describes the same bytes as the copy.
             stream.call("copy pitched memory", |raw| unsafe {
-                sys::cuMemcpy2DAsync_v2(&request, raw)
+                api::cuMemcpy2DAsync_v2(&request, raw)
             })?;
         }
         _ => return Ok(false),

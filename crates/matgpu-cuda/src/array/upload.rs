@@ -57,7 +57,7 @@ impl HostArray {
     /// As [`upload`](Self::upload), into an array of the same shape. If its type differs, it is cast.
     pub fn upload_into(self, mut device: DeviceArray, stream: &Stream) -> Result<Upload> {
         // SAFETY: the `Upload` owns `self` until the copy is done. If it is dropped first, or this
-        // fails, pinned memory is retired before it is reused; the driver has read any other kind.
+        // fails, pinned memory counts as lent, so is not reused before that; the driver has read any other kind.
         unsafe { device.copy_from_host(&self, stream) }?;
         Ok(Upload { host: self, device, done: stream.mark()? })
     }

@@ -8,7 +8,7 @@ use matgpu_core::{Error, Result, threads};
 
 use super::Job;
 use super::scratch::Scratch;
-use crate::{Event, Lane, Stream};
+use crate::{Event, StagingBuffers, Stream};
 
 /// The streams end to end are the input. It travels in units, each to its own place in the ring.
 pub(super) struct Feeder<'a> {
@@ -38,9 +38,11 @@ struct State {
 
 impl<'a> Feeder<'a> {
     pub(super) fn new(job: &'a Job<'a>, starts: &'a [usize], scratch: &Scratch) -> Result<Self> {
-        let share = starts[starts.len() - 1] / Lane::MOST;
-        let unit =
-            share.next_power_of_two().clamp(256 << 10, Lane::CAPACITY).min(scratch.sizes.ring / 8);
+        let share = starts[starts.len() - 1] / StagingBuffers::MOST;
+        let unit = share
+            .next_power_of_two()
+            .clamp(256 << 10, StagingBuffers::CAPACITY)
+            .min(scratch.sizes.ring / 8);
         Ok(Self {
             job,
             starts,
@@ -61,9 +63,9 @@ impl<'a> Feeder<'a> {
     /// Feeds the whole input, unless it is stopped first.
     pub(super) fn run(&self) {
         // The thread that drives the kernels is busy too.
-        let threads = self.job.threads.saturating_sub(1).clamp(1, Lane::MOST);
+        let threads = self.job.threads.saturating_sub(1).clamp(1, StagingBuffers::MOST);
         let feed = |queue: &threads::Queue| {
-            let mut lane = Lane::take(self.job.gpu)?;
+            let mut lane = StagingBuffers::take(self.job.gpu)?;
             for unit in queue {
                 if !self.send(&mut lane, unit)? {
                     queue.close();
@@ -91,7 +93,7 @@ impl<'a> Feeder<'a> {
     }
 
     /// Says whether to carry on.
-    fn send(&self, lane: &mut Lane, unit: usize) -> Result<bool> {
+    fn send(&self, lane: &mut StagingBuffers, unit: usize) -> Result<bool> {
         let (begin, end) = (unit * self.unit, self.input_len().min((unit + 1) * self.unit));
         let buffer = lane.buffer()?;
         let first = self.starts.partition_point(|&start| start <= begin) - 1;

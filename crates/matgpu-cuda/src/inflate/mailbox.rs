@@ -7,7 +7,7 @@ use matgpu_core::{Result, StridedCopy};
 
 use crate::memory::Block;
 use crate::place::Placer;
-use crate::{Gpu, Pin, Space, Stream};
+use crate::{Gpu, Pin, Stream};
 
 /// Pinned memory that a kernel copies from and to. A DMA would wait in the copy engine's queue
 /// behind megabytes of input.
@@ -19,7 +19,7 @@ pub(super) struct Mailbox {
 impl Mailbox {
     /// It holds `len` bytes between one fetch and the next.
     pub(super) fn new(gpu: Gpu, len: usize) -> Result<Self> {
-        Ok(Self { block: Block::new(Space::Pinned(gpu, Pin::HostAlloc), len, 1)?, used: 0 })
+        Ok(Self { block: Block::pinned(gpu, Pin::HostAlloc, len)?, used: 0 })
     }
 
     /// # Safety

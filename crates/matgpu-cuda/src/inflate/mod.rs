@@ -106,8 +106,7 @@ pub fn inflate(job: &Job, consume: impl FnOnce(&mut Reader) -> Result<()>) -> Re
                 _ => Verdict::Unfinished,
             }
         };
-        let verdicts = sums.iter().enumerate().map(verdict).collect();
-        reader.lane.finish().map(|()| verdicts)
+        Ok(sums.iter().enumerate().map(verdict).collect())
     })
 }
 

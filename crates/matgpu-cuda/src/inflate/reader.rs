@@ -6,7 +6,7 @@ use matgpu_core::{Error, Result, StridedCopy, Target};
 
 use super::window::Window;
 use crate::memory::Block;
-use crate::{Lane, Stream};
+use crate::{Pin, Stream};
 
 /// The inflated streams. An offset is within the open stream, and never before an earlier one.
 ///
@@ -18,8 +18,8 @@ pub struct Reader<'a> {
     start: u64,
     lowest_offset: usize,
     pub(super) is_finished: Vec<bool>,
-    /// Lends its pinned buffer for the bytes that the host looks at.
-    pub(super) lane: Lane,
+    /// Pinned memory for the bytes that the host looks at.
+    mirror: Block,
     /// The positions in the output whose bytes are in that buffer.
     mirrored: Range<usize>,
     /// Room for unshuffled streams, and how much of it is used.
@@ -33,10 +33,11 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// The most that [`bytes`](Self::bytes) gives at once.
     pub const LONGEST_FETCH: usize = 512 << 10;
+    const MIRROR_LEN: usize = 2 << 20;
 
     pub(super) fn new(window: Window<'a>, stream: &'a Stream) -> Result<Self> {
-        let (is_finished, lane) =
-            (vec![false; window.rounds.chain.streams.len()], Lane::take(stream.gpu())?);
+        let is_finished = vec![false; window.rounds.chain.streams.len()];
+        let mirror = Block::pinned(stream.gpu(), Pin::Auto, Self::MIRROR_LEN)?;
         Ok(Self {
             window,
             stream,
@@ -44,7 +45,7 @@ impl<'a> Reader<'a> {
             start: 0,
             lowest_offset: 0,
             is_finished,
-            lane,
+            mirror,
             mirrored: 0..0,
             side: None,
             detour: None,
@@ -100,7 +101,7 @@ impl<'a> Reader<'a> {
             self.window.flush()?;
             let detour = match self.detour.take() {
                 Some(block) if block.len() >= range.len() => block,
-                _ => Block::on_device(self.stream.gpu(), range.len().next_power_of_two())?,
+                outgrown => self.replace(outgrown, range.len().next_power_of_two())?,
             };
             let detour = Target { address: self.detour.insert(detour).address(), len: range.len() };
             part.to -= range.start - target.address;
@@ -114,6 +115,12 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// A block of `len` bytes in the place of one that queued copies may still be using.
+    fn replace(&self, outgrown: Option<Block>, len: usize) -> Result<Block> {
+        outgrown.map(|block| block.ordered(self.stream, || Ok(()))).transpose()?;
+        Block::on_device(self.stream.gpu(), len)
+    }
+
     /// Brings `len` bytes of the open stream to the host.
     #[inline]
     pub fn bytes(&mut self, offset: usize, len: usize) -> Result<&[u8]> {
@@ -124,7 +131,14 @@ impl<'a> Reader<'a> {
         if position < self.mirrored.start || position + len > end {
             self.mirror(offset, len)?;
         }
-        Ok(&self.lane.buffer()?[position - self.mirrored.start..][..len])
+        let skipped = position - self.mirrored.start;
+        Ok(&self.mirror_bytes()[skipped..][..len])
+    }
+
+    fn mirror_bytes(&mut self) -> &mut [u8] {
+        let start = std::ptr::with_exposed_provenance_mut(self.mirror.address());
+        // SAFETY: the block is this reader's, and each fetch into it is waited for.
+        unsafe { std::slice::from_raw_parts_mut(start, Self::MIRROR_LEN) }
     }
 
     /// Fetches further ahead the closer together the requests lie.
@@ -139,11 +153,11 @@ impl<'a> Reader<'a> {
         } else {
             0
         };
-        let ahead = grown.clamp(4 << 10, Lane::CAPACITY).max(len).min(present.len());
+        let ahead = grown.clamp(4 << 10, Self::MIRROR_LEN).max(len).min(present.len());
         self.window.flush()?;
         self.mirrored = 0..0;
         // SAFETY: `present` is within the scratch.
-        unsafe { self.stream.fetch(&mut self.lane.buffer()?[..ahead], present.start) }?;
+        unsafe { self.stream.fetch(&mut self.mirror_bytes()[..ahead], present.start) }?;
         self.mirrored = position..position + ahead;
         Ok(())
     }
@@ -154,7 +168,9 @@ impl<'a> Reader<'a> {
             self.window.flush()?;
             let block = match self.side.take() {
                 Some((block, _)) if block.len() >= len => block,
-                _ => Block::on_device(self.stream.gpu(), len.max(self.longest_copy()))?,
+                outgrown => {
+                    self.replace(outgrown.map(|(block, _)| block), len.max(self.longest_copy()))?
+                }
             };
             self.side = Some((block, 0));
         }
@@ -195,5 +211,12 @@ impl<'a> Reader<'a> {
             return Err(Error::corrupt("the GPU found the compressed data too short"));
         }
         Ok(self.window.address(position)..self.window.address(self.window.end))
+    }
+}
+
+/// Queued copies may still be using its blocks.
+impl Drop for Reader<'_> {
+    fn drop(&mut self) {
+        let _ = self.stream.synchronize();
     }
 }

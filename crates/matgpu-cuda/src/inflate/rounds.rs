@@ -197,3 +197,10 @@ impl<'a> Rounds<'a> {
         Ok(())
     }
 }
+
+/// A round that was started ahead may still be using the scratch and the mailbox.
+impl Drop for Rounds<'_> {
+    fn drop(&mut self) {
+        let _ = self.stream.synchronize();
+    }
+}

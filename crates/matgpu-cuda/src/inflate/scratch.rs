@@ -55,7 +55,8 @@ impl Sizes {
         let sizes = |scale| Self::new(scale, input, job.expected_output, job.lens.len());
         let mut budget = job.scratch_limit;
         if sizes(scale).total() > 64 << 20 {
-            budget = budget.min(job.gpu.memory()?.0.saturating_sub(job.expected_output) / 2);
+            budget =
+                budget.min(job.gpu.available_memory()?.saturating_sub(job.expected_output) / 2);
         }
         while scale > Self::SMALLEST && sizes(scale).total() > budget {
             scale /= 2;

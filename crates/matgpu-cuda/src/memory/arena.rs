@@ -1,32 +1,39 @@
-//! Allocates the arrays of one load, packing the small ones into slabs.
+//! Allocates the arrays of one thread of a load, packing the small ones into slabs.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use matgpu_core::{Layout, Result};
 
 use super::{Block, Space};
 use crate::RawArray;
 
-/// Hands out arrays in one [`Space`]. A slab lives until its last array is dropped.
+/// Hands out arrays in one [`Space`].
+///
+/// A slab lives until its last array is dropped. So that a small array which is kept holds little
+/// else, only arrays of like size share one, and slabs grow only as more such arrays come.
 pub struct Arena {
     space: Space,
     threads: usize,
-    /// One for arrays without padding, and a cleared one for arrays with it.
-    slabs: Mutex<[Slab; 2]>,
+    slabs: Vec<Slab>,
 }
 
-#[derive(Default)]
 struct Slab {
-    block: Option<Arc<Block>>,
+    size_class: u32,
+    /// Arrays with padding need cleared memory.
+    is_cleared: bool,
+    block: Arc<Block>,
     used: usize,
 }
 
 impl Arena {
-    const FIRST_SLAB: usize = 16 << 10;
+    /// Arrays up to this size, scalars above all, are one class.
+    const TINY: usize = 512;
+    /// A slab is at most this many times as large as the array that starts it.
+    const MOST_ARRAYS: usize = 512;
 
     /// `threads` may help to fault large host arrays in.
     pub fn new(space: Space, threads: usize) -> Self {
-        Self { space, threads, slabs: Mutex::default() }
+        Self { space, threads, slabs: Vec::new() }
     }
 
     /// Where it allocates.
@@ -35,27 +42,40 @@ impl Arena {
     }
 
     /// An array whose padding is zero, and whose elements are yet to be written.
-    pub fn allocate(&self, layout: Layout) -> Result<RawArray> {
-        let len = layout.size_bytes();
-        let cleared = len > layout.data_bytes();
-        if len > self.largest_slab() / 8 {
+    pub fn allocate(&mut self, layout: Layout) -> Result<RawArray> {
+        let len = layout.size_bytes().max(1).next_multiple_of(self.space.alignment());
+        let [tiny_slab, largest_slab] = self.slab_limits();
+        if len > largest_slab / 8 {
             return self.allocate_alone(layout);
         }
-        let slab =
-            &mut self.slabs.lock().unwrap_or_else(PoisonError::into_inner)[usize::from(cleared)];
-        let block = match &slab.block {
-            Some(block) if slab.used + len.max(1) <= block.len() => block.clone(),
-            previous => {
-                let grown = previous.as_ref().map_or(Self::FIRST_SLAB, |block| block.len() * 4);
-                let size = grown.max(len.next_power_of_two()).min(self.largest_slab());
-                let block = self.block(size, cleared).or_else(|_| self.block(len, cleared))?;
-                *slab = Slab { block: Some(block.clone()), used: 0 };
-                block
+        let size_class = if len <= Self::TINY { 0 } else { len.ilog2() / 3 };
+        let is_cleared = layout.size_bytes() > layout.data_bytes();
+        let open = self
+            .slabs
+            .iter()
+            .position(|slab| (slab.size_class, slab.is_cleared) == (size_class, is_cleared));
+        let slab = match open {
+            Some(open) if self.slabs[open].used + len <= self.slabs[open].block.len() => {
+                &mut self.slabs[open]
+            }
+            _ => {
+                let full = open.map_or(0, |open| self.slabs.swap_remove(open).block.len());
+                let limit = if size_class == 0 {
+                    tiny_slab
+                } else {
+                    largest_slab.min(len * Self::MOST_ARRAYS)
+                };
+                let size = (4 * full)
+                    .max(if size_class == 0 { Self::TINY } else { 0 })
+                    .min(limit)
+                    .max(len);
+                let block =
+                    self.block(size, is_cleared).or_else(|_| self.block(len, is_cleared))?;
+                self.slabs.push_mut(Slab { size_class, is_cleared, block, used: 0 })
             }
         };
-        let offset = slab.used;
-        slab.used += len.next_multiple_of(self.space.alignment());
-        Ok(RawArray::new(block, offset, layout))
+        slab.used += len;
+        Ok(RawArray::new(slab.block.clone(), slab.used - len, layout))
     }
 
     /// As [`allocate`](Self::allocate), in memory of its own.
@@ -65,24 +85,21 @@ impl Arena {
     }
 
     /// An array of zeros, in memory of its own.
-    pub(crate) fn allocate_zeros(&self, layout: Layout) -> Result<RawArray> {
+    pub fn allocate_zeros(&self, layout: Layout) -> Result<RawArray> {
         Ok(RawArray::new(self.block(layout.size_bytes(), true)?, 0, layout))
     }
 
-    /// CUDA's allocations are slow, so its slabs are large. Locked memory is scarce, so those are small.
-    fn largest_slab(&self) -> usize {
+    /// The largest slab for tiny arrays, and for any. Locked memory is scarce, so its slabs are small.
+    fn slab_limits(&self) -> [usize; 2] {
         match self.space {
-            Space::Device(_) | Space::Pinned(..) => 16 << 20,
-            Space::Pageable => 4 << 20,
-            Space::Mlock => 256 << 10,
+            Space::Device(_) => [64 << 10, 16 << 20],
+            Space::Pinned(..) => [4 << 10, 16 << 20],
+            Space::Pageable => [4 << 10, 4 << 20],
+            Space::Mlock => [4 << 10, 256 << 10],
         }
     }
 
     fn block(&self, len: usize, cleared: bool) -> Result<Arc<Block>> {
-        let mut block = Block::new(self.space, len, self.threads)?;
-        if cleared {
-            block.clear()?;
-        }
-        Ok(Arc::new(block))
+        Block::new(self.space, len, cleared, self.threads).map(Arc::new)
     }
 }

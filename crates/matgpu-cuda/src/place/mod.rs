@@ -89,22 +89,25 @@ impl Placer {
         let List { mut entries, words, blocks, first } = std::mem::take(&mut self.lists[kernel]);
         let Some(only) = first else { return Ok(()) };
         let mut plan = Plan { list: 0, len: entries.len() as u64, only };
-        if entries.len() > 1 {
-            entries.iter_mut().for_each(|[_, word_offset]| *word_offset += plan.len as u32);
-            entries.extend_from_slice(bytemuck::cast_slice(&words));
-            // A block loads a whole `Copy`, however few axes the last one has.
-            let needed = (entries.len() + COPY_WORDS) * 8;
-            let table = match self.table.take() {
-                Some(table) if table.len() >= needed => table,
-                _ => Block::on_device(stream.gpu(), needed.next_power_of_two().max(64 << 10))?,
-            };
-            plan.list = self.table.insert(table).address() as u64;
-            // SAFETY: the table has room, and the launch that last read it is earlier on this stream.
-            unsafe { stream.send(plan.list as usize, &entries) }?;
+        let kernel = stream.gpu().place_kernels()?[kernel];
+        if entries.len() == 1 {
+            // SAFETY: `Plan` is the kernels' struct, and the caller vouches for the copy.
+            return unsafe { kernel.launch(stream, blocks, THREADS as u32, &plan) };
         }
-        // SAFETY: `Plan` is the kernels' struct, and the caller vouches for the copies.
-        unsafe {
-            stream.gpu().place_kernels()?[kernel].launch(stream, blocks, THREADS as u32, &plan)
-        }
+        entries.iter_mut().for_each(|[_, word_offset]| *word_offset += plan.len as u32);
+        entries.extend_from_slice(bytemuck::cast_slice(&words));
+        // A block loads a whole `Copy`, however few axes the last one has.
+        let needed = (entries.len() + COPY_WORDS) * 8;
+        let table = match self.table.take() {
+            Some(table) if table.len() >= needed => table,
+            _ => Block::on_device(stream.gpu(), needed.next_power_of_two().max(64 << 10))?,
+        };
+        let table = self.table.insert(table);
+        plan.list = table.address() as u64;
+        // SAFETY: as above, and the table has room.
+        table.ordered(stream, || unsafe {
+            stream.send(table.address(), &entries)?;
+            kernel.launch(stream, blocks, THREADS as u32, &plan)
+        })
     }
 }

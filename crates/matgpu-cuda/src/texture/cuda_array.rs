@@ -10,8 +10,8 @@ use matgpu_core::{
 
 use super::check_limit;
 use super::format::{Channels, TexelFormat};
-use crate::driver::Checked;
-use crate::memory::retire;
+use crate::driver::{api, out};
+use crate::memory::{Retired, retire, with_room};
 use crate::{DeviceArray, Event, Gpu, Stream};
 
 /// How kernels index a [`CudaArray`]. The last coordinate runs through all remaining dimensions.
@@ -137,14 +137,10 @@ impl CudaArray {
             Flags: if layered { sys::CUDA_ARRAY3D_LAYERED } else { 0 }
                 | if writable { sys::CUDA_ARRAY3D_SURFACE_LDST } else { 0 },
         };
-        let _context = gpu.enter()?;
-        let mut handle = ptr::null_mut();
-        let mut create = || {
-            // SAFETY: the driver reads the description and writes the handle.
-            unsafe { sys::cuArray3DCreate_v2(&mut handle, &description) }
-                .checked(&format!("allocate a {} {element} CUDA array", ShapeText(shape)))
-        };
-        create().or_else(|_| crate::release_cached_memory().and_then(|()| create()))?;
+        // SAFETY: the driver reads the description and writes the handle.
+        let create = |handle: &mut _| unsafe { api::cuArray3DCreate_v2(handle, &description) };
+        let len = Layout::tight(element, shape)?.size_bytes();
+        let handle = with_room(gpu, len, || out(create, "allocate a CUDA array"))?;
         let (handle, shape) = (handle.expose_provenance(), Dims::from(shape));
         let extent = extents.map(|(size, _)| size.max(1));
         Ok(Self(Arc::new(Shared {
@@ -259,7 +255,8 @@ impl CudaArray {
     ) -> Result<()> {
         let [_, height, depth] = self.0.extent;
         let array = (CUmemorytype::CU_MEMORYTYPE_ARRAY, 0, self.raw());
-        let memory = (CUmemorytype::CU_MEMORYTYPE_DEVICE, linear.address(), ptr::null_mut());
+        let memory =
+            (CUmemorytype::CU_MEMORYTYPE_DEVICE, linear.target().address as u64, ptr::null_mut());
         let (from, to) = if inwards { (memory, array) } else { (array, memory) };
         #[rustfmt::skip]
         let request = sys::CUDA_MEMCPY3D {
@@ -272,9 +269,9 @@ impl CudaArray {
         linear.ordered(stream, || {
             let mut last_use = self.0.last_use.lock().unwrap_or_else(PoisonError::into_inner);
             last_use.as_ref().map_or(Ok(()), |event| stream.wait(event))?;
-            // SAFETY: `linear` has this array's rows at `pitch`, and both are retired before they are freed.
+            // SAFETY: `linear` has this array's rows at `pitch`, and neither is freed before the copy ends.
             stream.call("copy a CUDA array", |raw| unsafe {
-                sys::cuMemcpy3DAsync_v2(&request, raw)
+                api::cuMemcpy3DAsync_v2(&request, raw)
             })?;
             *last_use = Some(stream.mark()?);
             Ok(())
@@ -284,10 +281,12 @@ impl CudaArray {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        let handle = self.handle;
-        retire(self.gpu, move || {
+        let (handle, len) =
+            (self.handle, self.extent.iter().product::<usize>() * self.element.size());
+        let free = Box::new(move || {
             // SAFETY: we made the array, and the objects over it, which held it alive, are gone.
-            _ = unsafe { sys::cuArrayDestroy(ptr::with_exposed_provenance_mut(handle)) }
+            _ = unsafe { api::cuArrayDestroy(ptr::with_exposed_provenance_mut(handle)) }
         });
+        retire(Retired { gpu: Some(self.gpu), len, blocks_launches: true, free });
     }
 }

@@ -7,8 +7,8 @@ use matgpu_core::{Error, Layout, Result, StridedCopy};
 use super::cuda_array::Object;
 use super::format::{Channels, TexelFormat};
 use super::{CudaArray, Dimensions, check_limit};
-use crate::driver::out;
-use crate::memory::retire;
+use crate::driver::{api, out};
+use crate::memory::{Retired, retire};
 use crate::{DeviceArray, Gpu};
 
 /// What a read outside the array gives.
@@ -93,13 +93,13 @@ enum Under {
 
 impl Texture {
     /// A texture over a new CUDA array that holds a copy of `source`: 2-D for a matrix, else 3-D.
-    /// It first waits for all work on the device, your kernels included, and blocks until the copy is ready.
+    /// It first waits for all work on the source, your kernels included, and blocks until the copy is ready.
     pub fn from_device(
         source: &DeviceArray,
         texel: TexelFormat,
         sampling: Sampling,
     ) -> Result<Self> {
-        source.gpu().synchronize()?;
+        source.synchronize_users()?;
         let stream = source.gpu().stream()?;
         let array = CudaArray::from_device(source, Dimensions::of(source.shape()), texel, stream)?;
         stream.synchronize().and_then(|()| Self::over_array(&array, sampling))
@@ -117,7 +117,6 @@ impl Texture {
     }
 
     /// As [`over_linear`](Self::over_linear), for callers that take any sampling.
-    #[doc(hidden)]
     pub fn over_linear_with(
         array: &DeviceArray,
         texel: TexelFormat,
@@ -237,7 +236,7 @@ impl Texture {
         // SAFETY: the resource lies within `under`, which the texture keeps alive.
         let handle = out(
             |handle| unsafe {
-                sys::cuTexObjectCreate(handle, resource, &description, std::ptr::null())
+                api::cuTexObjectCreate(handle, resource, &description, std::ptr::null())
             },
             "create a texture",
         )?;
@@ -272,7 +271,7 @@ impl Surface {
         let _context = array.gpu().enter()?;
         // SAFETY: the surface keeps the array alive.
         let create =
-            |handle: &mut u64| unsafe { sys::cuSurfObjectCreate(handle, &array_resource(array)) };
+            |handle: &mut u64| unsafe { api::cuSurfObjectCreate(handle, &array_resource(array)) };
         let handle = out(create, "create a surface")?;
         Ok(Self { handle, array: array.clone() })
     }
@@ -307,12 +306,16 @@ fn array_resource(array: &CudaArray) -> sys::CUDA_RESOURCE_DESC {
     resource
 }
 
+fn retire_object(gpu: Gpu, destroy: impl FnOnce() + Send + 'static) {
+    retire(Retired { gpu: Some(gpu), len: 0, blocks_launches: false, free: Box::new(destroy) });
+}
+
 // An object is retired before the field that holds its memory is, so it is destroyed first too.
 impl Drop for Texture {
     fn drop(&mut self) {
         let handle = self.handle;
         // SAFETY: we made the object.
-        retire(self.gpu, move || _ = unsafe { sys::cuTexObjectDestroy(handle) });
+        retire_object(self.gpu, move || _ = unsafe { api::cuTexObjectDestroy(handle) });
     }
 }
 
@@ -320,7 +323,7 @@ impl Drop for Surface {
     fn drop(&mut self) {
         let (handle, gpu) = (self.handle, self.array.gpu());
         // SAFETY: we made the object.
-        retire(gpu, move || _ = unsafe { sys::cuSurfObjectDestroy(handle) });
+        retire_object(gpu, move || _ = unsafe { api::cuSurfObjectDestroy(handle) });
     }
 }
 

@@ -8,7 +8,7 @@ use crate::catalog::{Entry, Listing, Location};
 use crate::number::unsigned;
 use crate::source::check_range;
 use crate::visitor::TopOnly;
-use crate::{Input, Kind, Limits, Node, Piece, Role, Source, SourceInput, Stored, Visitor};
+use crate::{Input, Kind, Limits, Node, Piece, Role, Source, SourceInput, Stored, Visitor, tail};
 
 const HEADER_LEN: usize = 20;
 const LONGEST_NAME: u32 = 4 << 10;
@@ -47,12 +47,12 @@ pub(crate) fn list(source: &dyn Source, limits: Limits) -> Result<Option<Listing
             Some(found) => found,
             None if offset == 0 => break,
             None => {
-                report_tail(&mut input, source.size(), offset, &mut listing)?;
+                report_tail(source, offset, &mut listing)?;
                 break;
             }
         };
-        listing.cut = check_range(source.size(), matrix.offset, matrix.len()).err();
-        let head = listing.cut.clone().map_or_else(|| matrix.walk(source, &mut TopOnly), Err);
+        let head = check_range(source.size(), matrix.offset, matrix.len())
+            .and_then(|()| matrix.walk(source, &mut TopOnly));
         listing.entries.push(Entry { name, head, offset, location: Location::Level4(matrix) });
         limits.check_variables(listing.entries.len())?;
         offset = matrix.offset.saturating_add(matrix.len());
@@ -81,23 +81,19 @@ fn read_header(
 }
 
 /// Tells padding after the last matrix from a header that is cut or damaged.
-fn report_tail(
-    input: &mut SourceInput,
-    size: u64,
-    offset: u64,
-    listing: &mut Listing,
-) -> Result<()> {
-    const LONGEST_PADDING: u64 = 4 << 10;
-    let len = size - offset;
-    let is_padding = |byte: &u8| matches!(byte, 0 | 0x1a) || byte.is_ascii_whitespace();
-    if len < LONGEST_PADDING && input.bytes(offset, len as usize)?.iter().all(is_padding) {
-        listing.ignore_tail(offset, len);
+fn report_tail(source: &dyn Source, offset: u64, listing: &mut Listing) -> Result<()> {
+    let mut start = vec![0; (source.size() - offset).min(HEADER_LEN as u64) as usize];
+    source.read_at(offset, &mut start)?;
+    let is_blank = start.iter().all(|&byte| byte == 0);
+    // A header has zeros, and one with a name has more bytes.
+    let shortest = if is_blank { HEADER_LEN as u64 + 1 } else { 0 };
+    if tail::is_harmless(source, offset, shortest)? {
+        listing.ignore_tail(source, offset);
         return Ok(());
     }
-    listing.cut = check_range(size, offset, HEADER_LEN as u64).err();
-    let damaged =
-        || Error::corrupt(format!("the last {len} bytes do not start with a whole Level 4 header"));
-    listing.damage.push(listing.cut.clone().unwrap_or_else(damaged).at(offset));
+    let cut = check_range(source.size(), offset, HEADER_LEN as u64).err();
+    let error = cut.unwrap_or(Error::corrupt(tail::explain(source, offset)?));
+    listing.damage.push(error.at(offset));
     Ok(())
 }
 

@@ -1,5 +1,7 @@
 //! Steps through the sub-elements of one miMATRIX, asking an [`Input`] for just the bytes it needs.
 
+use std::ops::Range;
+
 use matgpu_core::{ByteOrder, Dims, ElementType, Error, Result, Scalar};
 
 use super::syntax::{
@@ -18,6 +20,8 @@ pub(super) struct Cursor {
     pub position: u64,
     /// No sub-element may pass this.
     pub end: u64,
+    /// In a compressed variable, how far `end` has been moved for text whose length was understated.
+    pub understated: Option<u64>,
 }
 
 /// What comes before an array's contents.
@@ -31,6 +35,18 @@ pub(super) struct Header {
 }
 
 impl Cursor {
+    /// Over these bytes of a file.
+    pub(super) fn new(order: ByteOrder, bytes: Range<u64>) -> Self {
+        Self { order, position: bytes.start, end: bytes.end, understated: None }
+    }
+
+    /// Moves past the child that `inner` was in, which started where this cursor is.
+    #[inline]
+    pub(super) fn pass(&mut self, inner: &Self) {
+        self.end += inner.understated.unwrap_or(0) - self.understated.unwrap_or(0);
+        (self.position, self.understated) = (inner.position, inner.understated);
+    }
+
     pub(super) fn remaining(&self) -> u64 {
         self.end.saturating_sub(self.position)
     }

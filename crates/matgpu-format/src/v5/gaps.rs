@@ -7,10 +7,8 @@ use matgpu_core::{ByteOrder, Error, Result};
 use super::Stream;
 use super::cursor::Cursor;
 use super::syntax::{self, MI_COMPRESSED, MI_MATRIX, TAG_LEN};
+use crate::tail::LONGEST_PADDING;
 use crate::{Source, SourceInput};
-
-/// More than any block that a file is padded to.
-pub(super) const LONGEST_PADDING: u64 = 64 << 10;
 
 /// Where the first variable in the front of a gap starts. One at its very start may have any tag.
 pub(super) fn find_variable(
@@ -59,7 +57,7 @@ pub(super) fn check_no_child(source: &dyn Source, cursor: Cursor) -> Result<()> 
 /// Whether an array with a name, compressed or not, follows the tag at `offset`.
 pub(super) fn has_named_array(source: &dyn Source, order: ByteOrder, offset: u64) -> bool {
     let (position, end) = (offset + TAG_LEN, source.size());
-    let plain = Cursor { order, position, end }.header(&mut SourceInput::new(source));
+    let plain = Cursor::new(order, position..end).header(&mut SourceInput::new(source));
     let compressed = |_| {
         Stream::open(source, position, end.saturating_sub(position), order).map(|found| found.1)
     };

@@ -22,7 +22,8 @@ use self::walk::Walk;
 use crate::catalog::{Entry, Listing, Location};
 use crate::source::check_range;
 use crate::visitor::{Separate, TopOnly};
-use crate::{Input, Limits, Node, Source, SourceInput};
+use crate::zlib::StreamInput;
+use crate::{Input, Limits, Node, Source, SourceInput, tail};
 
 pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> Result<Listing> {
     let mut lister = Lister { source, input: SourceInput::new(source), header, limits };
@@ -34,7 +35,6 @@ pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> R
         let Some(tag) = lister.variable_tag(offset)? else {
             match lister.unknown_element(offset)? {
                 Some((error, next)) => {
-                    listing.cut = check_range(source.size(), offset, TAG_LEN).err();
                     listing.damage.push(error.at(offset));
                     limits.check_variables(listing.damage.len())?;
                     offset = next;
@@ -43,7 +43,7 @@ pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> R
                 None => {
                     match lister.damaged_tail(offset)? {
                         Some(error) => listing.damage.push(error.at(offset)),
-                        None => listing.ignore_tail(offset, source.size() - offset),
+                        None => listing.ignore_tail(source, offset),
                     }
                     break;
                 }
@@ -54,16 +54,20 @@ pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> R
             MI_COMPRESSED => lister.compressed(tag),
             _ => lister.uncompressed(tag, &mut next),
         };
-        listing.cut = check_range(source.size(), offset, tag.end() - offset).err();
-        let explain = |error| listing.cut.clone().unwrap_or(error).at(offset);
+        let cut = check_range(source.size(), offset, tag.end() - offset).err();
+        let explain = |error| cut.clone().unwrap_or(error).at(offset);
         match found {
-            Ok((array, _, head)) if offset == header.subsystem_offset || is_subsystem(&array) => {
-                listing.damage.extend(head.err().map(explain));
+            Ok((array, location, head))
+                if listing.subsystem.is_none()
+                    && lister.is_subsystem(&array, &location, offset) =>
+            {
+                let (name, head) = ("#subsystem#".to_owned(), head.map_err(explain));
+                listing.damage.extend(head.clone().err());
+                listing.subsystem = Some(Entry { name, head, offset, location });
             }
-            Ok((array, location, head)) => {
-                let len = array.name.len() + head.as_ref().map_or(0, Node::footprint);
+            Ok((Header { name, .. }, location, head)) => {
+                let len = name.len() + head.as_ref().map_or(0, Node::footprint);
                 room = room.checked_sub(len as u64).ok_or_else(headers_too_long)?;
-                let name = if array.name.is_empty() { "unnamed".to_owned() } else { array.name };
                 listing.entries.push(Entry { name, head: head.map_err(explain), offset, location });
             }
             Err(error) => listing.damage.push(explain(error)),
@@ -78,11 +82,6 @@ fn headers_too_long() -> Error {
     let message =
         "the names and shapes of its variables inflate to many times the size of the file";
     Error::new(ErrorKind::Limit, message)
-}
-
-/// MATLAB keeps the state of objects in a nameless array of bytes.
-fn is_subsystem(header: &Header) -> bool {
-    header.name.is_empty() && header.flags.class == Class::Numeric(Scalar::U8)
 }
 
 /// A variable whose name could be read, and its outline or else what is wrong with it.
@@ -134,17 +133,38 @@ impl Lister<'_> {
 
     /// What is wrong with the rest of the file, unless it can only be stray bytes.
     fn damaged_tail(&self, offset: u64) -> Result<Option<Error>> {
-        let len = self.source.size() - offset;
-        let is_all = offset == FILE_HEADER_LEN as u64 && len >= TAG_LEN;
-        let cause = match gaps::find_variable(self.source, self.header.order, offset..offset + len)?
-        {
-            Some(found) => format!("a tag is damaged, which hides the variable at byte {found}"),
-            None if is_all || len > gaps::LONGEST_PADDING => {
-                format!("the last {len} bytes are no variable, as after a failed download")
-            }
-            None => return Ok(None),
+        /// A tag, and an empty array with a name of one letter, deflated.
+        const SHORTEST_VARIABLE: u64 = 32;
+        let (source, order) = (self.source, self.header.order);
+        if let Some(found) = gaps::find_variable(source, order, offset..source.size())? {
+            return Ok(Some(Error::corrupt(format!(
+                "a tag is damaged, which hides the variable at byte {found}; fetch the file again"
+            ))));
+        }
+        let is_all = offset == FILE_HEADER_LEN as u64 && source.size() - offset >= TAG_LEN;
+        let is_harmless = !is_all && tail::is_harmless(source, offset, SHORTEST_VARIABLE)?;
+        Ok((!is_harmless).then_some(Error::corrupt(tail::explain(source, offset)?)))
+    }
+
+    /// MATLAB keeps the state of objects in a nameless array of bytes, which is like a file of its
+    /// own. The header says where, unless a program that copied the array did not.
+    fn is_subsystem(&self, array: &Header, location: &Location, offset: u64) -> bool {
+        let starts_as_file = |input: &mut dyn Input, mut cursor: Cursor| {
+            cursor.header(input)?;
+            let data = cursor.element(input)?;
+            Ok::<_, Error>(matches!(input.bytes(data.offset, 4)?, b"\0\x01IM" | b"\x01\0MI"))
         };
-        Ok(Some(Error::corrupt(cause + "; fetch the file again")))
+        let has_signature = || match location {
+            Location::Stream(stream) => StreamInput::new(self.source, stream.offset, stream.len)
+                .and_then(|mut input| starts_as_file(&mut input, stream.cursor())),
+            Location::Matrix(matrix) => {
+                starts_as_file(&mut SourceInput::new(self.source), matrix.0)
+            }
+            _ => Ok(false),
+        };
+        array.name.is_empty()
+            && array.flags.class == Class::Numeric(Scalar::U8)
+            && (offset == self.header.subsystem_offset || has_signature().unwrap_or(false))
     }
 
     fn compressed(&mut self, tag: Tag) -> Result<Found> {
@@ -161,7 +181,7 @@ impl Lister<'_> {
     /// `next` is where the tag says that the variable ends, and becomes where it does.
     fn uncompressed(&mut self, tag: Tag, next: &mut u64) -> Result<Found> {
         let end = tag.end().min(self.source.size());
-        let start = Cursor { order: self.header.order, position: tag.offset, end };
+        let start = Cursor::new(self.header.order, tag.offset..end);
         if !self.ends_variable(*next)? {
             *next = tag.next;
         }

@@ -67,8 +67,8 @@ impl Stream {
         Ok(())
     }
 
-    fn cursor(&self) -> Cursor {
-        Cursor { order: self.order, position: TAG_LEN, end: self.inflated_len }
+    pub(super) fn cursor(&self) -> Cursor {
+        Cursor { understated: Some(0), ..Cursor::new(self.order, TAG_LEN..self.inflated_len) }
     }
 
     /// Walks the variable. `feed` gives its inflated bytes, and the offsets of pieces are in those.
@@ -76,7 +76,8 @@ impl Stream {
         let mut cursor = self.cursor();
         let mut walk = Walk::new(feed, limits);
         let node = walk.describe(&mut cursor, 0)?;
-        let end = if walk.stopped_early { self.inflated_len } else { cursor.position };
+        // The part that was not walked may hold text that is twice as long as declared.
+        let end = cursor.position + if walk.stopped_early { 2 * cursor.remaining() } else { 0 };
         // The last element may lack its padding.
         Ok((
             node,
@@ -87,13 +88,13 @@ impl Stream {
         ))
     }
 
-    /// Checks both lengths and the Adler-32 once all is inflated. It may give a warning.
-    pub fn verify(
+    /// Checks, once all is inflated, that it is as long as expected and hides no other variable.
+    pub fn check_lengths(
         &self,
         source: &dyn Source,
         expected: Expected,
         ending: Ending,
-    ) -> Result<Option<&'static str>> {
+    ) -> Result<()> {
         let end = self.offset + self.len;
         gaps::check_unused(source, self.order, end - ending.unused..end)?;
         if ending.len < expected.shortest {
@@ -102,8 +103,16 @@ impl Stream {
         if ending.len > expected.longest {
             return Err(zlib::too_long(expected.longest));
         }
+        Ok(())
+    }
+
+    /// Checks the Adler-32. It may give a warning.
+    pub fn check_sum(&self, ending: Ending) -> Result<Option<&'static str>> {
         match ending.stored {
             Some(stored) if stored == ending.computed => Ok(None),
+            Some(stored) if stored.swap_bytes() == ending.computed => Ok(Some(
+                "its checksum has its bytes reversed, as CSMatIO's does; the data matches it",
+            )),
             Some(_) if ending.matches_without(&self.tag) => Ok(Some(
                 "its checksum leaves out the array's tag, as Math.NET's does; the data matches it",
             )),

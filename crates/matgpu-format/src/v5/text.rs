@@ -4,15 +4,18 @@ use matgpu_core::{ByteOrder, Dims, Encoding, Error, Result, Scalar, ShapeText, e
 
 use super::cursor::{Cursor, Header, LONGEST_READ, read_in_steps};
 use super::syntax::{MI_UTF8, MI_UTF16, MI_UTF32, TAG_LEN, Tag};
-use crate::rows::{SPACE, rebuild_rows};
+use crate::number::unsigned;
+use crate::unicode::{Decoder, SPACE, rebuild_rows, utf16};
 use crate::{Feed, Input, Kind, Node, Piece, Role, Stored};
 
 /// The memory that transcoding takes at its peak, for each stored byte.
 const TRANSCODING_OVERHEAD: usize = 12;
 
+const SHORT_TEXT: &str = "it has fewer characters than its dimensions say";
+
 pub(super) fn describe(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -> Result<Node> {
-    let tag = data(feed.input(), cursor)?;
-    let mut shape = Dims::from(&header.shape[..]);
+    let tag = data(feed.input(), cursor, header)?;
+    let mut shape = header.shape.clone();
     if tag.is_none() && !shape.contains(&0) {
         return Err(Error::corrupt("the array ends before its text"));
     }
@@ -21,32 +24,63 @@ pub(super) fn describe(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header
     }
     let count = element_count(&shape).ok_or_else(|| mismatch(&shape, 0))?;
     let mut encoding = Encoding::packed(Scalar::U16.into(), ByteOrder::NATIVE);
+    let mut warning = None;
     let stored = match tag {
         Some(tag) if tag.len > 0 && count > 0 => match fixed_width(feed.input(), tag, count)? {
-            Some(scalar) if tag.len / scalar.size() as u64 == count as u64 => {
+            Some(scalar) => {
+                warning = fit_row(&mut shape, tag.len as usize / scalar.size(), tag)?;
                 encoding = Encoding::packed(scalar.into(), cursor.order);
                 Stored::Plain { offset: tag.offset }
             }
-            Some(_) => return Err(mismatch(&shape, tag.len)),
             None => {
                 feed.visitor().borrow(tag.len as usize * TRANSCODING_OVERHEAD)?;
-                Stored::Inline(transcode(feed.input(), tag, cursor.order, &mut shape)?)
+                let units;
+                (units, warning) = transcode(feed.input(), tag, cursor.order, &mut shape)?;
+                Stored::Inline(units.into_iter().flat_map(u16::to_ne_bytes).collect())
             }
         },
         _ => Stored::Repeated(SPACE.to_ne_bytes().to_vec()),
     };
     let id = feed.visitor().array(Role::Text, Scalar::U16.into(), &shape)?;
+    if let Some(warning) = warning {
+        feed.visitor().warn(Some(id), warning);
+    }
     feed.visitor().piece(id, Piece::whole(&shape, encoding, stored))?;
     Ok(Node { shape, kind: Kind::Text { id: Some(id) } })
 }
 
-pub(super) fn skip(input: &mut dyn Input, cursor: &mut Cursor) -> Result<()> {
-    data(input, cursor).map(drop)
+pub(super) fn skip(input: &mut dyn Input, cursor: &mut Cursor, header: &Header) -> Result<()> {
+    data(input, cursor, header).map(drop)
 }
 
 /// Some writers leave the data element out of an empty char array.
-fn data(input: &mut dyn Input, cursor: &mut Cursor) -> Result<Option<Tag>> {
-    (cursor.remaining() >= TAG_LEN).then(|| cursor.element(input)).transpose()
+fn data(input: &mut dyn Input, cursor: &mut Cursor, header: &Header) -> Result<Option<Tag>> {
+    if cursor.remaining() < TAG_LEN {
+        return Ok(None);
+    }
+    let tag = cursor.peek(input)?;
+    // libmatio 1.5.1 counts one byte for each character of compressed text, and writes two.
+    if tag.end() > cursor.end
+        && let Some(understated) = &mut cursor.understated
+        && element_count(&header.shape).is_some_and(|count| tag.len == 2 * count as u64)
+        && tag.offset + (tag.len / 2).next_multiple_of(8) == cursor.end
+    {
+        *understated += tag.next - cursor.end;
+        cursor.end = tag.next;
+    }
+    cursor.element(input).map(Some)
+}
+
+/// Checks that `shape` has `units` elements. A single row may have fewer, which has only one meaning.
+fn fit_row(shape: &mut Dims, units: usize, tag: Tag) -> Result<Option<&'static str>> {
+    match shape[..] {
+        _ if element_count(shape) == Some(units) => Ok(None),
+        [1, width] if (1..width).contains(&units) => {
+            shape[1] = units;
+            Ok(Some(SHORT_TEXT))
+        }
+        _ => Err(mismatch(shape, tag.len)),
+    }
 }
 
 fn mismatch(shape: &[usize], len: u64) -> Error {
@@ -67,8 +101,14 @@ fn fixed_width(input: &mut dyn Input, tag: Tag, count: usize) -> Result<Option<S
         MI_UTF16 => Scalar::U16,
         _ => tag.scalar()?,
     };
-    // Old versions of Octave put one byte for each character under a 16-bit tag.
-    Ok(Some(if tag.len == count as u64 { Scalar::U8 } else { scalar }))
+    // Old versions of Octave put one byte for each character under a 16-bit tag. Half as many
+    // 16-bit characters as declared take as much room, but have zeros between them.
+    let is_bytes = tag.len == count as u64 && scalar.size() > 1 && {
+        let front = input.bytes(tag.offset, count.min(64))?;
+        let is_wide = |unit: &[u8; 2]| (unit[0] == 0) != (unit[1] == 0);
+        count % 2 == 1 || !front.as_chunks().0.iter().all(is_wide)
+    };
+    Ok(Some(if is_bytes { Scalar::U8 } else { scalar }))
 }
 
 /// Turns UTF-8 or UTF-32 into native UTF-16. MATLAB's dimensions count UTF-16 units, SciPy's count
@@ -78,30 +118,26 @@ fn transcode(
     tag: Tag,
     order: ByteOrder,
     shape: &mut Dims,
-) -> Result<Vec<u8>> {
+) -> Result<(Vec<u16>, Option<&'static str>)> {
     let count: usize = shape.iter().product();
-    if tag.len / 4 > count as u64 || tag.len < count as u64 {
+    if tag.len / 4 > count as u64 {
         return Err(mismatch(shape, tag.len));
     }
     let mut bytes = Vec::new();
     read_in_steps(input, tag, 1, |step| bytes.extend_from_slice(step))?;
-    let text = if tag.data_type == MI_UTF32 {
-        let number = if order == ByteOrder::Big { u32::from_be_bytes } else { u32::from_le_bytes };
-        let points = bytes.as_chunks().0.iter().map(|&word| char::from_u32(number(word)));
-        points.map(|point| point.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
-    } else {
-        String::from_utf8_lossy(&bytes)
-    };
-
-    let mut units: Vec<u16> = text.encode_utf16().collect();
+    let mut decoder = Decoder::default();
     if tag.data_type == MI_UTF8 && bytes.len() == count && !bytes.is_ascii() {
-        units = rebuild_rows(&bytes, shape, |row| String::from_utf8_lossy(&row).into_owned());
-    } else if units.len() != count {
-        let points: Vec<char> = text.chars().collect();
-        if points.len() != count {
-            return Err(mismatch(shape, tag.len));
-        }
-        units = rebuild_rows(&points, shape, String::from_iter);
+        let units = rebuild_rows(&bytes, shape, |row| utf16(&decoder.utf8(row)));
+        return Ok((units, decoder.warning));
     }
-    Ok(units.into_iter().flat_map(u16::to_ne_bytes).collect())
+    let points = match tag.data_type {
+        MI_UTF8 => decoder.utf8(&bytes),
+        _ => decoder.utf32(bytes.as_chunks::<4>().0.iter().map(|word| unsigned(word, order))),
+    };
+    let units = utf16(&points);
+    if units.len() != count && points.len() == count {
+        return Ok((rebuild_rows(&points, shape, utf16), decoder.warning));
+    }
+    let warning = fit_row(shape, units.len(), tag)?;
+    Ok((units, decoder.warning.or(warning)))
 }

@@ -3,7 +3,7 @@
 
 use std::{collections::HashMap, mem};
 
-use matgpu_core::{Error, ErrorKind, Result};
+use matgpu_core::{Error, ErrorKind, Result, recurse};
 
 use super::cursor::{Cursor, Header, read_in_steps};
 use super::extent::Extent;
@@ -49,7 +49,7 @@ impl<'a> Walk<'a> {
             Class::Sparse => numbers::sparse(self.feed, cursor, &header)?,
             Class::Char => return text::describe(self.feed, cursor, &header),
             Class::Cell | Class::Struct | Class::Object => {
-                return self.container(cursor, header, depth);
+                return recurse(|| self.container(cursor, header, depth));
             }
             Class::Function | Class::Opaque => {
                 cursor.position = cursor.end;
@@ -118,7 +118,7 @@ impl<'a> Walk<'a> {
         } else if self.feed.visitor().is_finished() {
             self.extent.wanted_end = self.extent.wanted_end.min(declared);
         }
-        cursor.position = inner.position;
+        cursor.pass(&inner);
         Ok(())
     }
 
@@ -138,7 +138,7 @@ impl<'a> Walk<'a> {
             Class::Struct | Class::Object => {
                 cursor.field_table(input).map(|(table, width)| table.len as usize / width)?
             }
-            Class::Char => return text::skip(input, cursor),
+            Class::Char => return text::skip(input, cursor, &header),
             _ => {
                 cursor.position = cursor.padded_end();
                 return Ok(());
@@ -148,9 +148,9 @@ impl<'a> Walk<'a> {
         for _ in 0..self.open(cursor, elements.saturating_mul(per_element), depth)? {
             let mut inner = cursor.matrix(self.feed.input())?;
             if inner.remaining() > 0 {
-                self.skip(&mut inner, depth + 1)?;
+                recurse(|| self.skip(&mut inner, depth + 1))?;
             }
-            cursor.position = inner.position;
+            cursor.pass(&inner);
         }
         Ok(())
     }
@@ -184,6 +184,7 @@ impl<'a> Walk<'a> {
         self.allowance.keep(table.len as usize / width.min(64))?;
         self.feed.visitor().keep(Fields::footprint(count as usize, table.len as usize))?;
         let fields = Fields::new(key.0.as_deref(), key.2.chunks(width).map(syntax::name).collect());
+        fields.report_invalid(self.feed.visitor());
         self.known_fields.insert(mem::take(key), fields.clone());
         Ok(fields)
     }

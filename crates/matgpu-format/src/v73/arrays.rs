@@ -7,7 +7,7 @@ use matgpu_core::{
 use super::elements::Elements;
 use super::hdf5::{Dataset, Datatype, Disk, Object, Target};
 use crate::number::natural;
-use crate::rows::rebuild_rows;
+use crate::unicode::{Decoder, rebuild_rows, utf16};
 use crate::{ArrayId, Kind, Node, Piece, Role, SparseParts, Stored, Visitor};
 
 /// Describes arrays and gives the visitor the pieces of those that it wants.
@@ -56,20 +56,12 @@ impl Arrays<'_> {
         let points = (0..count)
             .map(|index| elements.natural(self.disk, index))
             .collect::<Result<Vec<_>>>()?;
-        let character = |point| {
-            u32::try_from(point)
-                .ok()
-                .and_then(char::from_u32)
-                .unwrap_or(char::REPLACEMENT_CHARACTER)
-        };
-        let units = match points.iter().map(|&point| u16::try_from(point)).collect() {
-            Ok(units) => units,
-            Err(_) => {
-                rebuild_rows(&points, &mut shape, |row| row.into_iter().map(character).collect())
-            }
-        };
+        let mut decoder = Decoder::default();
+        let points = decoder.utf32(points.into_iter().map(|point| point as u64));
+        let units = rebuild_rows(&points, &mut shape, utf16);
         let id = self.begin(Role::Text, Scalar::U16.into(), &shape)?;
         if let Some(id) = id {
+            decoder.warning.inspect(|warning| self.visitor.warn(Some(id), warning));
             let bytes = units.into_iter().flat_map(u16::to_le_bytes).collect();
             let encoding = Encoding::packed(Scalar::U16.into(), ByteOrder::Little);
             self.visitor.piece(id, Piece::whole(&shape, encoding, Stored::Inline(bytes)))?;

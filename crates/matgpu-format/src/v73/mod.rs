@@ -74,7 +74,7 @@ pub(crate) fn list(source: &dyn Source, limits: Limits) -> Result<Option<Listing
     let entries: Vec<_> = links.into_iter().map(entry).collect();
     let is_reported = entries.iter().any(|entry| entry.head.is_err());
     let damage = cut.iter().filter(|_| !is_reported).cloned().collect();
-    Ok(Some(Listing { entries, damage, cut, ..Listing::default() }))
+    Ok(Some(Listing { entries, damage, ..Listing::default() }))
 }
 
 fn is_from_octave(disk: &Disk, link: &Link) -> bool {

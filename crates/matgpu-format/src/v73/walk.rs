@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use matgpu_core::{Dims, Error, ErrorKind, Result};
+use matgpu_core::{Dims, Error, ErrorKind, Result, recurse};
 
 use super::arrays::{Arrays, check_empty};
 use super::attributes::{Attributes, Class};
@@ -207,6 +207,7 @@ impl<'a> Walk<'a> {
         let len = key.1.iter().map(String::len).sum();
         self.arrays.visitor.keep(Fields::footprint(key.1.len(), len))?;
         let fields = Fields::new(key.0.as_deref(), key.1.clone());
+        fields.report_invalid(self.arrays.visitor);
         self.known_fields.insert(key, fields.clone());
         Ok(fields)
     }
@@ -229,8 +230,7 @@ impl<'a> Walk<'a> {
             if !self.arrays.visitor.enter(container, index) {
                 continue;
             }
-            let child = self
-                .child(&mut places, index)
+            let child = recurse(|| self.child(&mut places, index))
                 .map_err(|error| error.within(&container.step(index)))?;
             self.arrays.visitor.leave();
             if let Some(node) = child {

@@ -1,6 +1,7 @@
 //! zlib streams on the CPU. This is the only module that knows which inflater we use.
 
 mod compressed;
+mod gzip;
 mod input;
 mod splice;
 mod stretch;
@@ -8,6 +9,7 @@ mod stretch;
 use matgpu_core::{Error, Result};
 use sirocco::{Format, inflate};
 
+pub use self::gzip::Gunzip;
 pub use self::input::{Ahead, StreamInput};
 pub use self::stretch::{STRETCH_LEN, Seam, Stretch, StretchInflater};
 

@@ -42,7 +42,9 @@ pub(crate) fn load(catalog: &Catalog, entry: &Entry, room: usize) -> Result<(Nod
             input()?.read_exact(0, &mut inflated)?;
             let mut loader = Loader::new(&inflated, room);
             let (node, expected) = stream.walk(&mut loader, catalog.limits())?;
-            stream.verify(catalog.source(), expected, ending)?;
+            let ending = ending;
+            stream.check_lengths(catalog.source(), expected, ending)?;
+            stream.check_sum(ending)?;
             (node, loader.arrays)
         }
     };

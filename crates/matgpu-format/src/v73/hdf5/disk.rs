@@ -57,7 +57,9 @@ impl Superblock {
             return Err(damaged("addresses are not 2, 4 or 8 bytes long"));
         }
         let root = parsed.root_object_header_address()?;
-        Ok(Self { base, root, file_size: eof_address, offset_size, length_size })
+        // The user block may have been cut off or put on since the file was written.
+        let file_size = eof_address.saturating_sub(parsed.base_address).saturating_add(base);
+        Ok(Self { base, root, file_size, offset_size, length_size })
     }
 }
 

@@ -1,9 +1,8 @@
 //! How much host memory this process may still take.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{fs, path::Path};
 
-const ADDRESS_SPACE: &str = "Max address space";
+use rustix::process::{Resource, getrlimit};
 
 /// The least that the machine, any control group around this process, or its `ulimit` has left.
 pub(crate) fn available_memory() -> usize {
@@ -13,7 +12,7 @@ pub(crate) fn available_memory() -> usize {
         let limit = ulimit(limit)?;
         Some(limit.saturating_sub(kibibytes("/proc/self/status", usage)?))
     };
-    let ulimits = [(ADDRESS_SPACE, "VmSize:"), ("Max data size", "VmData:")].map(left_under);
+    let ulimits = [(Resource::As, "VmSize:"), (Resource::Data, "VmData:")].map(left_under);
     let memberships = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let groups = memberships.lines().filter_map(|line| {
         let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
@@ -41,19 +40,8 @@ pub(crate) fn available_memory() -> usize {
     groups.chain(machine).chain(ulimits.into_iter().flatten()).min().unwrap_or(usize::MAX)
 }
 
-/// How many threads `ulimit -v` has room for. `malloc` reserves 64 MiB for each, which the data then lacks.
-pub(crate) fn affordable_threads() -> usize {
-    const LIMIT_PER_THREAD: usize = 16 * (64 << 20);
-    // Asking takes longer than a small load.
-    static THREADS: AtomicUsize = AtomicUsize::new(0);
-    if THREADS.load(Relaxed) == 0 {
-        THREADS.store(1 + ulimit(ADDRESS_SPACE).unwrap_or(usize::MAX) / LIMIT_PER_THREAD, Relaxed);
-    }
-    THREADS.load(Relaxed)
-}
-
-fn ulimit(name: &str) -> Option<usize> {
-    number_in(Path::new("/proc/self/limits"), name)
+fn ulimit(resource: Resource) -> Option<usize> {
+    getrlimit(resource).current.map(|limit| limit as usize)
 }
 
 /// The page cache counts as used, but gives way.

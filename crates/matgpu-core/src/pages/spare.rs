@@ -4,7 +4,7 @@
 
 use std::sync::Mutex;
 
-use super::pages::Pages;
+use super::Pages;
 
 const LARGEST_BLOCK: usize = 32 << 20;
 const MOST_BYTES: usize = 64 << 20;
@@ -15,22 +15,23 @@ static SPARE: Mutex<Vec<Pages>> = Mutex::new(Vec::new());
 /// Pages for `len` bytes, with whatever they held.
 pub(super) fn take(len: usize) -> Option<Pages> {
     let mut spare = SPARE.try_lock().ok()?;
-    let index = spare.iter().rposition(|pages| super::suits(pages.len(), len))?;
+    let index = spare.iter().rposition(|pages| super::suits(pages.len, len))?;
     Some(spare.remove(index))
 }
 
 pub(super) fn keep(pages: Pages) {
-    if pages.len() <= LARGEST_BLOCK
+    if pages.len <= LARGEST_BLOCK
         && let Ok(mut spare) = SPARE.try_lock()
     {
         spare.push(pages);
-        while spare.iter().map(Pages::len).sum::<usize>() > MOST_BYTES {
+        while spare.iter().map(|pages| pages.len).sum::<usize>() > MOST_BYTES {
             spare.remove(0);
         }
     }
 }
 
-pub(super) fn release() {
+/// Gives the pageable blocks that are kept for reuse back to the system.
+pub fn release_spare_pages() {
     if let Ok(mut spare) = SPARE.try_lock() {
         spare.clear();
     }

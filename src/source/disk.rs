@@ -2,12 +2,15 @@
 
 use std::cell::RefCell;
 use std::fs::{File, Metadata};
+use std::io;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::{io, time::SystemTime};
 
 use matgpu_core::{Error, Result};
 use matgpu_format::{ReadAhead, Source};
+
+use crate::sys::stamp::Stamp;
 
 thread_local! {
     /// The id of the file that this thread last read a little of, and what follows that. Without it,
@@ -18,18 +21,13 @@ thread_local! {
 /// It is read, not mapped: that is quicker, and a mapped file that is cut kills the process.
 pub(crate) struct DiskFile {
     id: u64,
-    direct: Direct,
+    direct: Arc<Direct>,
+    stamp: Stamp,
 }
 
 struct Direct {
     file: File,
-    stamp: Stamp,
-}
-
-type Stamp = (u64, Option<SystemTime>);
-
-fn stamp(metadata: &Metadata) -> Stamp {
-    (metadata.len(), metadata.modified().ok())
+    size: u64,
 }
 
 fn changed() -> Error {
@@ -39,13 +37,19 @@ fn changed() -> Error {
 impl DiskFile {
     pub(crate) fn new(file: File, metadata: &Metadata) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        Self { id: NEXT_ID.fetch_add(1, Relaxed), direct: Direct { file, stamp: stamp(metadata) } }
+        let direct = Arc::new(Direct { file, size: metadata.len() });
+        Self { id: NEXT_ID.fetch_add(1, Relaxed), direct, stamp: Stamp::new(metadata) }
     }
 
     /// Most data has no checksum, so only this tells a load that it mixed two versions of the file.
-    pub(crate) fn check_unchanged(&self) -> Result<()> {
-        let Direct { file, stamp: when_opened } = &self.direct;
-        if stamp(&file.metadata()?) == *when_opened { Ok(()) } else { Err(changed()) }
+    /// Where the metadata leaves doubt, `looks_same` gets the file's present bytes.
+    pub(crate) fn check_unchanged(
+        &self,
+        looks_same: impl FnOnce(Arc<dyn Source>) -> bool,
+    ) -> Result<()> {
+        self.stamp
+            .holds_for(&self.direct.file, || looks_same(self.direct.clone()))?
+            .ok_or_else(changed)
     }
 }
 
@@ -65,7 +69,7 @@ impl Source for DiskFile {
             }
             nearby
                 .1
-                .bytes(&self.direct, offset, buffer.len())
+                .bytes(&*self.direct, offset, buffer.len())
                 .map(|bytes| buffer.copy_from_slice(bytes))
         };
         NEARBY.try_with(through_nearby).unwrap_or_else(|_| self.direct.read_at(offset, buffer))
@@ -78,7 +82,7 @@ impl Source for DiskFile {
 
 impl Source for Direct {
     fn size(&self) -> u64 {
-        self.stamp.0
+        self.size
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {

@@ -6,15 +6,15 @@ use matgpu_core::{Batch, Result, StridedCopy, Target};
 
 use crate::memory::Block;
 use crate::place::Placer;
-use crate::{Event, Gpu, Pin, Space, Stream};
+use crate::{Event, Gpu, Pin, Stream};
 
 /// Two pinned buffers: the thread fills one while the other crosses the bus.
 ///
 /// The stored bytes cross as they are, and a kernel then puts them in their places.
-pub struct Lane {
+pub struct StagingBuffers {
     stream: Stream,
     pinned: Block,
-    /// Made on first use, as lanes that carry compressed bytes need none.
+    /// Made on first use, as buffers that carry compressed bytes need none.
     staging: Option<Block>,
     /// For each buffer, when it has crossed.
     sent: [Event; 2],
@@ -25,21 +25,21 @@ pub struct Lane {
     placer: Placer,
 }
 
-impl Lane {
+impl StagingBuffers {
     /// The size of one buffer. Smaller ones cost too many calls, and larger ones miss the cache.
     pub const CAPACITY: usize = 2 << 20;
-    /// More lanes than this do not move more data, and their memory would add up.
+    /// More pairs than this do not move more data, and their memory would add up.
     pub const MOST: usize = 16;
 
-    /// An idle lane of this device, or a new one.
+    /// An idle pair of this device, or a new one.
     pub fn take(gpu: Gpu) -> Result<Self> {
         let _context = gpu.enter()?;
-        if let Some(lane) = gpu.with_idle_lanes(Vec::pop) {
-            return Ok(lane);
+        if let Some(idle) = gpu.with_idle_staging(Vec::pop) {
+            return Ok(idle);
         }
         Ok(Self {
             stream: Stream::new(gpu)?,
-            pinned: Block::new(Space::Pinned(gpu, Pin::Auto), 2 * Self::CAPACITY, 1)?,
+            pinned: Block::pinned(gpu, Pin::Auto, 2 * Self::CAPACITY)?,
             staging: None,
             sent: [Event::new(gpu)?, Event::new(gpu)?],
             current: 0,
@@ -66,20 +66,20 @@ impl Lane {
     /// # Safety
     ///
     /// `target` must be memory of this device, aligned for its type, that stays allocated until the
-    /// lane is finished or dropped.
+    /// pair is finished or dropped.
     pub unsafe fn queue(&mut self, copy: StridedCopy, target: Target) {
         assert!(copy.from + copy.source_span() <= self.used);
         self.batch.push(copy, target);
     }
 
-    /// Blocks until every copy is done, then keeps the lane for the next load.
+    /// Blocks until every copy is done, then keeps the pair for the next load.
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
         self.stream.synchronize()?;
         self.sent.iter().try_for_each(Event::synchronize)?;
         self.stream
             .gpu()
-            .with_idle_lanes(|idle| (idle.len() <= Self::MOST).then(|| idle.push(self)));
+            .with_idle_staging(|idle| (idle.len() <= Self::MOST).then(|| idle.push(self)));
         Ok(())
     }
 
@@ -90,7 +90,7 @@ impl Lane {
             self.sent[self.current].synchronize()?;
             self.is_current_idle = true;
         }
-        // SAFETY: the buffer is within `pinned`, which the lane owns, and no transfer is using it.
+        // SAFETY: the buffer is within `pinned`, which this owns, and no transfer is using it.
         Ok(unsafe {
             slice::from_raw_parts_mut(
                 ptr::with_exposed_provenance_mut(self.address()),
@@ -112,10 +112,10 @@ impl Lane {
     ) -> Result<()> {
         assert!(len <= Self::CAPACITY);
         let stream = stream.unwrap_or(&self.stream);
-        // SAFETY: `buffer` waits for the event before it lends these bytes again. If recording
-        // fails, the caller drops the lane, whose memory is then retired.
+        // SAFETY: `buffer` waits for the event before it lends these bytes again. Dropping
+        // waits for it too, and if it cannot be recorded, the memory counts as lent.
         unsafe { stream.copy(to, self.address(), len) }?;
-        stream.record(&self.sent[self.current])?;
+        stream.record(&self.sent[self.current]).inspect_err(|_| self.pinned.lend())?;
         (self.current, self.is_current_idle, self.used) = (1 - self.current, false, 0);
         Ok(())
     }
@@ -145,8 +145,9 @@ impl Lane {
 }
 
 /// After a failure, no copy may still be writing to a target that the caller gets back.
-impl Drop for Lane {
+impl Drop for StagingBuffers {
     fn drop(&mut self) {
         let _ = self.stream.synchronize();
+        let _ = self.sent.iter().try_for_each(Event::synchronize);
     }
 }

@@ -1,0 +1,43 @@
+"""A loader in the workers of PyTorch's `DataLoader`, and several loaders in one process."""
+
+import numpy as np
+import pytest
+
+import matgpu
+from support import run_python
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(fork|worker processes)")
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("made_in", ["parent", "worker"])
+def test_workers_share_each_epoch_and_every_epoch_differs(torch, samples, made_in, persistent):
+    def make():
+        return matgpu.Loader(samples[0], "x", batch_size=2, shuffle=True, device="cpu")
+
+    class Batches(torch.utils.data.IterableDataset):
+        loader = make() if made_in == "parent" else None
+
+        def __iter__(self):
+            self.loader = self.loader or make()
+            return (batch.indices for batch in self.loader)
+
+    options = {"batch_size": None, "num_workers": 2, "persistent_workers": persistent}
+    batches = torch.utils.data.DataLoader(Batches(), multiprocessing_context="fork", **options)
+    epochs = [[index for batch in batches for index in batch] for _ in range(3)]
+    assert all(sorted(epoch) == list(range(11)) for epoch in epochs)
+    assert len(set(map(tuple, epochs))) == 3
+    if made_in == "parent":
+        alone = make()
+        assert epochs == [[index for batch in alone for index in batch.indices] for _ in range(3)]
+
+
+def test_loaders_keep_within_the_limit_on_open_files(save):
+    path = save(compressed=False, x=np.ones((100, 100)))
+    code = """
+        import resource, sys, matgpu
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        loaders = [matgpu.Loader([sys.argv[1]] * 600, "x", batch_size=100, device="cpu") for _ in range(6)]
+        print(sum(len(batches) for batches in zip(*loaders)))
+    """
+    assert run_python(code, path) == "36"

@@ -1,0 +1,7 @@
+//! What is particular to Linux.
+
+pub(crate) mod descriptors;
+pub(crate) mod memory;
+pub(crate) mod pipe;
+pub(crate) mod replace;
+pub(crate) mod stamp;
