@@ -110,7 +110,7 @@ impl MemoryBudget {
 
 /// One thread's small takings from a [`MemoryBudget`], which it books ahead in growing steps. Threads
 /// would otherwise queue for the budget's counters.
-pub(crate) struct Tab<'a> {
+pub(crate) struct Reservation<'a> {
     budget: &'a MemoryBudget,
     arrays: Booked,
     bookkeeping: Booked,
@@ -122,7 +122,7 @@ struct Booked {
     unused: usize,
 }
 
-impl<'a> Tab<'a> {
+impl<'a> Reservation<'a> {
     const LONGEST_STEP: usize = 256 << 10;
 
     pub(crate) fn new(budget: &'a MemoryBudget) -> Self {

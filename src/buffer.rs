@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use matgpu_core::{Element, Error, Layout, Result, ShapeText, Target};
+use matgpu_core::{AddressRange, Element, Error, Layout, Result, ShapeText};
 use matgpu_cuda::{DeviceArray, HostArray, PitchedArray, Space};
 
 use crate::load::{self, Request};
@@ -13,7 +13,7 @@ use crate::{LoadOptions, MatFile, Selection};
 /// Your own kernels must have finished with device memory before a load writes to it.
 #[derive(Debug)]
 pub struct Buffer<'a> {
-    target: Target,
+    target: AddressRange,
     layout: Layout,
     space: Space,
     device_array: Option<&'a DeviceArray>,
@@ -44,7 +44,7 @@ impl<'a> Buffer<'a> {
                 "a {shape} {element} array needs {needed} bytes, but the buffer has {len}"
             )));
         }
-        let target = Target { address: start.expose_provenance(), len };
+        let target = AddressRange { address: start.expose_provenance(), len };
         Ok(Self {
             target,
             layout,

@@ -232,7 +232,6 @@ impl MatFile {
     }
 
     /// Fails if the names leave out a variable that is too damaged to have one.
-    #[doc(hidden)]
     pub fn all_names(&self) -> Result<impl Iterator<Item = &str>> {
         self.damage().next().map_or(Ok(self.names()), Err)
     }

@@ -25,15 +25,14 @@
 //!
 //! Values arrive in MATLAB's class and shape, column-major, with complex parts interleaved.
 
+mod batches;
 mod budget;
 mod buffer;
 #[cfg(feature = "cli")]
-#[doc(hidden)]
 pub mod cli;
 mod file;
 mod info;
 mod load;
-mod loader;
 mod options;
 mod path;
 mod select;
@@ -47,7 +46,7 @@ pub use matgpu_core::{
     Arrangement, Complex, Element, ElementType, Error, ErrorKind, Layout, Order, Packing,
     PitchRules, Result, Scalar, bf16, f16, pages::lock_limit, recurse,
 };
-#[doc(hidden)]
+
 pub use matgpu_core::{
     ByteSize, Printable, ShapeText, threads::dismiss_idle as dismiss_idle_threads,
 };
@@ -58,18 +57,18 @@ pub use matgpu_cuda::{
 };
 pub use matgpu_format::{Limits, Source, Version};
 
+pub use crate::batches::*;
 pub use crate::budget::MemoryBudget;
 pub use crate::buffer::{Buffer, load_into_many};
 pub use crate::file::{MatFile, load_many};
 pub use crate::info::{Info, InfoKind};
 pub use crate::load::Array;
-pub use crate::loader::{Batch, BatchOptions, Epoch, Loader};
 pub use crate::options::{IndexWidth, Inflate, LoadOptions, Progress, Selection};
-#[doc(hidden)]
+
 pub use crate::path::not_found;
 pub use crate::source::OpenOptions;
 pub use crate::sys::replace::Replacement;
-pub use crate::value::{Cell, Sparse, Struct, Text, Value};
+pub use crate::value::*;
 pub use crate::variables::Variables;
 
 /// Loads every variable of a file into page-locked memory, or fails. It never gives pageable memory.

@@ -174,7 +174,6 @@ impl<A> Cell<A> {
     }
 
     /// Takes it apart, in the order of [`iter`](Self::iter).
-    #[doc(hidden)]
     pub fn into_parts(self) -> Parts<A, impl Iterator<Item = Option<Value<A>>>> {
         self.0.into_parts()
     }
@@ -215,7 +214,6 @@ impl<A> Struct<A> {
     }
 
     /// Takes it apart, in the order of [`iter`](Self::iter).
-    #[doc(hidden)]
     pub fn into_parts(self) -> Parts<A, impl Iterator<Item = Option<Value<A>>>> {
         self.children.into_parts()
     }

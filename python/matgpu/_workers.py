@@ -1,4 +1,4 @@
-"""Shares an epoch among the workers of PyTorch's `DataLoader`, each of which has a copy of a loader."""
+"""Shares an epoch among the workers of PyTorch's `DataLoader`."""
 
 import mmap
 import os
@@ -27,7 +27,7 @@ class EpochCounter:
 
     def __init__(self) -> None:
         self.process = os.getpid()
-        # For each worker, 32 bits of the seed of its latest pass, and then the epoch after that pass.
+        # For each worker, 32 bits of its latest pass's seed, and the epoch after that pass.
         self._latest = np.frombuffer(mmap.mmap(-1, 8 * _MOST_WORKERS), np.uint64)
         self._next, self._is_told = 0, False
 

@@ -37,7 +37,8 @@ def test_loaders_keep_within_the_limit_on_open_files(save):
     code = """
         import resource, sys, matgpu
         resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
-        loaders = [matgpu.Loader([sys.argv[1]] * 600, "x", batch_size=100, device="cpu") for _ in range(6)]
+        paths = [sys.argv[1]] * 600
+        loaders = [matgpu.Loader(paths, "x", batch_size=100, device="cpu") for _ in range(6)]
         print(sum(len(batches) for batches in zip(*loaders)))
     """
     assert run_python(code, path) == "36"

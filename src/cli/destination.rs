@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::held::{Loaded, Textures};
+use super::any_array::{Loaded, Textures};
 use super::options::{Options, To};
 use super::output::say;
 use crate::{

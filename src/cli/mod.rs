@@ -1,11 +1,11 @@
 //! The command line. Results go to stdout, and notes, progress and errors to stderr.
 
+mod any_array;
 mod atomic;
 mod check;
 mod destination;
 mod doctor;
 mod export;
-mod held;
 mod info;
 mod load;
 mod options;

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Instant;
 
-use matgpu_core::threads::{Crew, with_crew};
+use matgpu_core::threads::{Scope, scope};
 use matgpu_format::zlib::{Ahead, STRETCH_LEN, Seam, Stretch, StretchInflater};
-use matgpu_format::{Source, Stream};
+use matgpu_format::{CompressedVariable, Source};
 
 use super::pace::Pace;
 
@@ -14,13 +14,13 @@ use super::pace::Pace;
 /// the walker come empty.
 pub(super) fn with_stretches<T>(
     source: &dyn Source,
-    stream: &Stream,
+    stream: &CompressedVariable,
     threads: usize,
     walk: impl FnOnce(&mut Ahead) -> T,
 ) -> T {
     let end = stream.offset + stream.len;
-    with_crew(|crew| {
-        let helpers = (0..threads).map(|_| Helper::start(crew, source, end)).collect();
+    scope(|scope| {
+        let helpers = (0..threads).map(|_| Helper::start(scope, source, end)).collect();
         let mut rota = Rota::new(helpers, stream.offset + STRETCH_LEN, end);
         walk(&mut move |used| rota.next(used))
     })
@@ -39,7 +39,7 @@ struct Order {
 struct Helper(Sender<Order>);
 
 impl Helper {
-    fn start<'a>(crew: &Crew<'a>, source: &'a dyn Source, end: u64) -> Self {
+    fn start<'a>(scope: &Scope<'a>, source: &'a dyn Source, end: u64) -> Self {
         let (orders, to_do) = mpsc::channel();
         let work = move || {
             let mut inflater = StretchInflater::default();
@@ -55,7 +55,7 @@ impl Helper {
             );
         };
         // Without this thread its channel is closed, and the walker goes on alone.
-        let _ = crew.spawn(work);
+        let _ = scope.spawn(work);
         Self(orders)
     }
 

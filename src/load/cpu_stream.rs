@@ -3,9 +3,9 @@
 use matgpu_core::Result;
 use matgpu_cuda::Inflater;
 use matgpu_format::zlib::{Ahead, STRETCH_LEN, StreamInput, Stretch};
-use matgpu_format::{ArrayId, Input, Stream};
+use matgpu_format::{ArrayId, CompressedVariable, Input};
 
-use super::plan::{Mover, Planner, Walked};
+use super::plan::{PieceSink, Planner, Walked};
 use super::route::{Copies, in_stream_order};
 use super::stage::{CAPACITY, Stage, WIDEST_GAP};
 use super::{Load, Task, ahead};
@@ -15,7 +15,7 @@ use super::{Load, Task, ahead};
 pub(super) fn walk(
     load: &Load,
     task: &Task,
-    stream: &Stream,
+    stream: &CompressedVariable,
     helpers: usize,
     stage: &mut Stage,
 ) -> Result<Walked> {
@@ -53,7 +53,7 @@ impl Input for CpuStream<'_> {
     }
 }
 
-impl Mover for CpuStream<'_> {
+impl PieceSink for CpuStream<'_> {
     const INFLATER: Option<Inflater> = Some(Inflater::Cpu);
 
     fn take(

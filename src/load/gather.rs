@@ -1,6 +1,6 @@
 //! Arrays that several loads fill between them, and filling one from memory instead of a file.
 
-use matgpu_core::{Layout, Result, StridedCopy, Target, threads};
+use matgpu_core::{AddressRange, Layout, Result, StridedCopy, threads};
 use matgpu_cuda::{Arena, RawArray, Space, StagingBuffers};
 
 use super::route::Routed;
@@ -23,7 +23,7 @@ pub(crate) fn allocate(space: Space, layout: Layout, options: &LoadOptions) -> R
 pub(crate) unsafe fn records(
     source: &[u8],
     indices: &[usize],
-    (target, space): (Target, Space),
+    (target, space): (AddressRange, Space),
     threads: usize,
 ) -> Result<()> {
     let record = target.len / indices.len().max(1);

@@ -9,7 +9,7 @@ use matgpu_cuda::{Inflater, Space, StagingBuffers};
 use super::choose::{self, Workload};
 use super::chunks::{Chunk, Decoder};
 use super::plan::{Walked, set_inflater};
-use super::reads::{LEAST_SHARE, Read, Spread};
+use super::reads::{LEAST_SHARE, ParallelSource, Read};
 use super::stage::{CAPACITY, Stage, WIDEST_GAP};
 use super::{Load, Task, assemble, on_gpu};
 
@@ -55,7 +55,7 @@ pub(super) fn run_all(load: &Load, tasks: &[Task], walked: &mut [Walked]) -> Res
     let workload = |chunks: &[(usize, &Chunk)]| -> Workload {
         chunks.iter().map(|(_, chunk)| (chunk.len, chunk.grid.decoded_len)).collect()
     };
-    let mut refusals = on_gpu::Refusals::default();
+    let mut refusals = on_gpu::GpuFallback::default();
     let mut mark = |&(task, chunk): &(usize, &Chunk), inflater| {
         set_inflater(&mut walked[task].outputs, chunk.grid.id, inflater)
     };
@@ -82,7 +82,8 @@ pub(super) fn run_all(load: &Load, tasks: &[Task], walked: &mut [Walked]) -> Res
     let work = |queue: &threads::Queue| {
         let (mut stage, mut decoder) = (Stage::default(), None::<Decoder>);
         for &(task, job) in queue.flat_map(|group| &jobs[groups[group].clone()]) {
-            let source = Spread { source: load.monitor.watch(tasks[task].file), threads: readers };
+            let source =
+                ParallelSource { source: load.monitor.watch(tasks[task].file), threads: readers };
             // SAFETY: the arrays live until all jobs have ended, and no two jobs write one element.
             let (id, result) = unsafe {
                 match job {

@@ -26,9 +26,11 @@ mod stage;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use matgpu_core::{Arrangement, Ending, Error, Layout, Packing, Result, Scalar, Target, threads};
+use matgpu_core::{
+    AddressRange, Arrangement, Error, Layout, Packing, Result, Scalar, ZlibTrailer, threads,
+};
 use matgpu_cuda::{Arena, HostArray, Space};
-use matgpu_format::{Entry, Expected, Stream};
+use matgpu_format::{CompressedVariable, Entry, Expected};
 
 pub use self::assemble::Array;
 pub(crate) use self::assemble::children_within;
@@ -48,7 +50,7 @@ pub(crate) struct Request<'a> {
     pub steps: Vec<Step>,
     pub cast: Option<Scalar>,
     /// The caller's memory, if it is not to be allocated.
-    pub buffer: Option<Box<(Target, Layout)>>,
+    pub buffer: Option<Box<(AddressRange, Layout)>>,
 }
 
 impl<'a> Request<'a> {
@@ -161,7 +163,7 @@ impl Task<'_> {
         &self,
         options: &LoadOptions,
         expected: Expected,
-        ending: Ending,
+        ending: ZlibTrailer,
         walked: &mut Walked,
     ) -> Result<()> {
         let stream = self.stream().expect("only a stream has an ending");
@@ -172,7 +174,7 @@ impl Task<'_> {
         Ok(())
     }
 
-    fn stream(&self) -> Option<&Stream> {
+    fn stream(&self) -> Option<&CompressedVariable> {
         self.entry.stream()
     }
 }
@@ -262,11 +264,11 @@ impl<'a> Load<'a> {
 
     fn walk_all(&self, tasks: &[Task]) -> Result<Vec<Walked>> {
         let workload = |tasks: &mut dyn Iterator<Item = &Task>| -> Workload {
-            tasks.filter_map(Task::stream).map(Stream::sizes).collect()
+            tasks.filter_map(Task::stream).map(CompressedVariable::sizes).collect()
         };
         self.monitor.expect(tasks.iter().filter_map(Task::stream).map(|stream| stream.len).sum());
         let mut walked: Vec<Option<Walked>> = tasks.iter().map(|_| None).collect();
-        let mut refusals = on_gpu::Refusals::default();
+        let mut refusals = on_gpu::GpuFallback::default();
         if let Some(gpu) = choose::gpu_for(self, &workload(&mut tasks.iter()))? {
             refusals = on_gpu::walk_streams(self, gpu, tasks, &mut walked)?;
         }

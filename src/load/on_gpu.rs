@@ -4,13 +4,13 @@
 //! gives the message, or else loads it.
 
 use matgpu_core::{Axis, Conversion, Error, ErrorKind, Result, Scalar, StridedCopy, threads};
-use matgpu_cuda::inflate::{self, ReadStream, Reader, Verdict, damaged};
+use matgpu_cuda::inflate::{self, ReadStream, Reader, StreamStatus, damaged};
 use matgpu_cuda::{Gpu, Inflater, Space};
 use matgpu_format::filters::strip_fletcher32;
 use matgpu_format::{ArrayId, Filter, Input, Source};
 
 use super::chunks::{Chunk, Grid};
-use super::plan::{Mover, Planner, Walked};
+use super::plan::{PieceSink, Planner, Walked};
 use super::route::{Copies, Routed, in_stream_order};
 use super::stage::Stage;
 use super::{Load, Task};
@@ -20,9 +20,9 @@ const DEFAULT_SCRATCH_LIMIT: usize = 2 << 30;
 
 /// Why the GPU left something to the CPU.
 #[derive(Default)]
-pub(super) struct Refusals(Option<Error>);
+pub(super) struct GpuFallback(Option<Error>);
 
-impl Refusals {
+impl GpuFallback {
     /// Notes a failure that the CPU may not share. Any other ends the load.
     fn note(&mut self, error: Error) -> Result<()> {
         if matches!(
@@ -41,15 +41,15 @@ impl Refusals {
     }
 }
 
-/// Runs `consume` on each stream in turn. It gives the verdict of each for which that succeeded.
+/// Runs `consume` on each stream in turn. It gives the status of each for which that succeeded.
 fn inflate_each(
     load: &Load,
     gpu: Gpu,
     sizes: impl Iterator<Item = (usize, usize)>,
     read: &ReadStream,
-    refusals: &mut Refusals,
+    refusals: &mut GpuFallback,
     mut consume: impl FnMut(usize, &mut Reader, &mut Stage) -> Result<()>,
-) -> Result<Vec<Option<Verdict>>> {
+) -> Result<Vec<Option<StreamStatus>>> {
     let (lens, inflated): (Vec<_>, Vec<_>) = sizes.unzip();
     let job = inflate::Job {
         gpu,
@@ -61,7 +61,7 @@ fn inflate_each(
         leaves_serial_streams: load.options.inflate == Inflate::Auto,
     };
     let mut succeeded = vec![false; lens.len()];
-    let verdicts = inflate::inflate(&job, |reader| {
+    let statuses = inflate::inflate(&job, |reader| {
         let mut stage = Stage::default();
         for (index, succeeded) in succeeded.iter_mut().enumerate() {
             load.monitor.advance(0)?;
@@ -73,11 +73,11 @@ fn inflate_each(
         }
         stage.finish()
     });
-    match verdicts {
-        Ok(verdicts) => Ok(verdicts
+    match statuses {
+        Ok(statuses) => Ok(statuses
             .into_iter()
             .zip(succeeded)
-            .map(|(verdict, succeeded)| succeeded.then_some(verdict))
+            .map(|(status, succeeded)| succeeded.then_some(status))
             .collect()),
         Err(error) => refusals.note(error).map(|()| vec![None; lens.len()]),
     }
@@ -89,7 +89,7 @@ pub(super) fn walk_streams(
     gpu: Gpu,
     tasks: &[Task],
     walked: &mut [Option<Walked>],
-) -> Result<Refusals> {
+) -> Result<GpuFallback> {
     let streams: Vec<_> = tasks
         .iter()
         .enumerate()
@@ -102,8 +102,8 @@ pub(super) fn walk_streams(
     };
     // The arrays of a failed walk stay here too, until no copy is queued on them.
     let mut results = Vec::new();
-    let mut refusals = Refusals::default();
-    let verdicts = inflate_each(load, gpu, sizes, &read, &mut refusals, |index, reader, stage| {
+    let mut refusals = GpuFallback::default();
+    let statuses = inflate_each(load, gpu, sizes, &read, &mut refusals, |index, reader, stage| {
         let (_, task, stream) = streams[index];
         let mut planner = Planner::new(load, task, stage, GpuStream { reader, load });
         let found = stream.walk(&mut planner, task.file.catalog().limits());
@@ -118,14 +118,14 @@ pub(super) fn walk_streams(
         }
     })?;
 
-    for (((index, task, _), (outputs, found)), verdict) in streams.iter().zip(results).zip(verdicts)
+    for (((index, task, _), (outputs, found)), status) in streams.iter().zip(results).zip(statuses)
     {
-        let (Some((node, expected, warnings)), Some(verdict)) = (found, verdict) else { continue };
+        let (Some((node, expected, warnings)), Some(status)) = (found, status) else { continue };
         let mut one = Walked::new(node, outputs, warnings);
-        let verified = match verdict {
-            Verdict::Finished(ending) => task.verify(load.options, expected, ending, &mut one),
-            Verdict::Unfinished => Ok(()),
-            Verdict::Damaged => Err(damaged()),
+        let verified = match status {
+            StreamStatus::Finished(ending) => task.verify(load.options, expected, ending, &mut one),
+            StreamStatus::Unfinished => Ok(()),
+            StreamStatus::Damaged => Err(damaged()),
         };
         match verified {
             Ok(()) => walked[*index] = Some(one),
@@ -148,7 +148,7 @@ pub(super) fn inflate_chunks(
     gpu: Gpu,
     tasks: &[Task],
     all: &[(usize, &Chunk)],
-    refusals: &mut Refusals,
+    refusals: &mut GpuFallback,
 ) -> Result<Vec<bool>> {
     let mut is_done = vec![false; all.len()];
     let mut chunks = Vec::with_capacity(all.len());
@@ -178,7 +178,7 @@ pub(super) fn inflate_chunks(
         let (_, task, deflated) = &chunks[index];
         load.monitor.watch(task.file).read_at(deflated.chunk.offset + offset as u64, buffer)
     };
-    let verdicts = inflate_each(load, gpu, sizes, &read, refusals, |index, reader, stage| {
+    let statuses = inflate_each(load, gpu, sizes, &read, refusals, |index, reader, stage| {
         let (_, task, deflated) = &chunks[index];
         let (chunk, len) = (deflated.chunk, deflated.chunk.grid.decoded_len);
         let mut fill = || {
@@ -189,10 +189,10 @@ pub(super) fn inflate_chunks(
         fill().map_err(|error| task.locate(error))
     })?;
 
-    for ((position, task, deflated), verdict) in chunks.iter().zip(verdicts) {
+    for ((position, task, deflated), status) in chunks.iter().zip(statuses) {
         let len = deflated.chunk.grid.decoded_len as u64;
-        match verdict {
-            Some(Verdict::Finished(sums))
+        match status {
+            Some(StreamStatus::Finished(sums))
                 if sums.stored == Some(sums.computed) && sums.len == len =>
             {
                 is_done[*position] = true
@@ -255,7 +255,7 @@ impl Input for GpuStream<'_, '_> {
     }
 }
 
-impl Mover for GpuStream<'_, '_> {
+impl PieceSink for GpuStream<'_, '_> {
     const INFLATER: Option<Inflater> = Some(Inflater::Gpu);
 
     fn take(

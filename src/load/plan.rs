@@ -6,7 +6,9 @@ use matgpu_core::{
     Arrangement, ElementType, Error, ErrorKind, Layout, Result, Scalar, ShapeText, StoredBox, View,
 };
 use matgpu_cuda::{Arena, Inflater, RawArray, Space};
-use matgpu_format::{ArrayId, Container, Feed, Filters, Input, Node, Piece, Role, Stored, Visitor};
+use matgpu_format::{
+    ArrayId, Container, Filters, Input, Node, Piece, Role, Stored, Visitor, WalkContext,
+};
 use smallvec::SmallVec;
 
 use super::chunks::{Chunk, Grid};
@@ -15,7 +17,7 @@ use super::route::{Copies, Route};
 use super::stage::Stage;
 use super::{Load, Task};
 use crate::IndexWidth;
-use crate::budget::Tab;
+use crate::budget::Reservation;
 use crate::select::Selector;
 use crate::subscripts::Subscripts;
 
@@ -23,7 +25,7 @@ use crate::subscripts::Subscripts;
 const BOOKKEEPING_PER_ARRAY: usize = 384;
 
 /// Takes the pieces that lie as they are in the file, or in the stream being walked.
-pub(super) trait Mover {
+pub(super) trait PieceSink {
     /// Who inflates the pieces, if they are in a stream.
     const INFLATER: Option<Inflater>;
 
@@ -70,7 +72,7 @@ pub(super) struct Planner<'a, 's, M> {
     load: &'a Load<'a>,
     task: &'a Task<'a>,
     selector: Selector<'a>,
-    pub tab: Tab<'a>,
+    pub tab: Reservation<'a>,
     stage: &'s mut Stage,
     /// For the arrays of the value at hand.
     routes: SmallVec<Route, 1>,
@@ -83,7 +85,7 @@ pub(super) struct Planner<'a, 's, M> {
     arenas: [Arena; 2],
 }
 
-impl<'a, 's, M: Mover> Planner<'a, 's, M> {
+impl<'a, 's, M: PieceSink> Planner<'a, 's, M> {
     pub(super) fn new(
         load: &'a Load<'a>,
         task: &'a Task<'a>,
@@ -95,7 +97,7 @@ impl<'a, 's, M: Mover> Planner<'a, 's, M> {
             load,
             task,
             selector,
-            tab: Tab::new(&load.budget),
+            tab: Reservation::new(&load.budget),
             stage,
             routes: SmallVec::new(),
             fitted: BTreeSet::new(),
@@ -230,7 +232,7 @@ fn not_dense() -> Error {
     Error::invalid("only a numeric or logical array can be loaded into a buffer")
 }
 
-impl<M: Mover> Visitor for Planner<'_, '_, M> {
+impl<M: PieceSink> Visitor for Planner<'_, '_, M> {
     fn enter(&mut self, parent: Container<'_>, index: usize) -> bool {
         self.selector.enter(parent, index, usize::MAX)
     }
@@ -319,7 +321,7 @@ impl<M: Mover> Visitor for Planner<'_, '_, M> {
     }
 }
 
-impl<M: Mover + Input> Feed for Planner<'_, '_, M> {
+impl<M: PieceSink + Input> WalkContext for Planner<'_, '_, M> {
     fn input(&mut self) -> &mut dyn Input {
         &mut self.mover
     }

@@ -8,7 +8,7 @@ use matgpu_cuda::{Inflater, Space};
 use matgpu_format::{ArrayId, Input, Source, SourceInput, Version};
 
 use super::Load;
-use super::plan::Mover;
+use super::plan::PieceSink;
 use super::route::{Copies, Routed};
 use super::stage::{CAPACITY, Stage, WIDEST_GAP};
 use crate::MatFile;
@@ -53,12 +53,12 @@ impl Read {
 }
 
 /// A source whose long reads are cut among threads.
-pub(super) struct Spread<S> {
+pub(super) struct ParallelSource<S> {
     pub source: S,
     pub threads: usize,
 }
 
-impl<S: Source> Source for Spread<S> {
+impl<S: Source> Source for ParallelSource<S> {
     fn size(&self) -> u64 {
         self.source.size()
     }
@@ -131,7 +131,7 @@ impl Input for Reads<'_> {
     }
 }
 
-impl Mover for Reads<'_> {
+impl PieceSink for Reads<'_> {
     const INFLATER: Option<Inflater> = None;
 
     fn take(

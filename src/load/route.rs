@@ -1,6 +1,6 @@
 //! Where stored elements go: the copies from a piece to the arrays that want it.
 
-use matgpu_core::{Result, StoredBox, StridedCopy, Target, View};
+use matgpu_core::{AddressRange, Result, StoredBox, StridedCopy, View};
 use matgpu_cuda::Space;
 use matgpu_format::ArrayId;
 use smallvec::SmallVec;
@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 pub(super) struct Route {
     pub id: ArrayId,
     pub view: View,
-    pub target: Target,
+    pub target: AddressRange,
     pub space: Space,
 }
 
@@ -29,7 +29,7 @@ impl Route {
 #[derive(Clone, Debug)]
 pub(super) struct Routed {
     pub copy: StridedCopy,
-    pub target: Target,
+    pub target: AddressRange,
     pub space: Space,
 }
 

@@ -8,7 +8,7 @@ use super::plan::{Planner, Walked};
 use super::reads::Reads;
 use super::stage::Stage;
 use super::{Load, Task};
-use crate::budget::Tab;
+use crate::budget::Reservation;
 
 /// Walking this many takes as long as starting a thread, and shows that more are likely.
 const VALUES_BEFORE_SHARING: usize = 256;
@@ -45,7 +45,7 @@ fn walk_share<'a>(
     load: &'a Load,
     task: &'a Task,
     share: &Share,
-) -> Result<(Option<Walked>, Tab<'a>)> {
+) -> Result<(Option<Walked>, Reservation<'a>)> {
     let mut stage = Stage::default();
     let mut planner = Planner::new(load, task, &mut stage, Reads::new(task.file, load));
     match share.walk(task.file.catalog().source(), &mut planner) {
@@ -58,7 +58,7 @@ fn walk_share<'a>(
     }
 }
 
-fn finish<'a>(planner: Planner<'a, '_, Reads>, node: Node) -> Result<(Walked, Tab<'a>)> {
+fn finish<'a>(planner: Planner<'a, '_, Reads>, node: Node) -> Result<(Walked, Reservation<'a>)> {
     let Planner { mover, chunks, outputs, tab, warnings, .. } = planner;
     Ok((Walked { reads: mover.finish()?, chunks, ..Walked::new(node, outputs, warnings) }, tab))
 }

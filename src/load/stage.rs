@@ -2,7 +2,7 @@
 
 use std::{ptr, slice};
 
-use matgpu_core::{Batch, Result, StridedCopy};
+use matgpu_core::{CopyList, Result, StridedCopy};
 use matgpu_cuda::{Space, StagingBuffers};
 use matgpu_format::Source;
 
@@ -19,7 +19,7 @@ pub(super) struct Stage {
     lane: Option<StagingBuffers>,
     buffer: Vec<u8>,
     used: usize,
-    batch: Batch,
+    batch: CopyList,
 }
 
 // Every unsafe method requires that each target is memory of its space, aligned if that is a

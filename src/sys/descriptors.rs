@@ -8,9 +8,9 @@ static RESERVED: AtomicUsize = AtomicUsize::new(0);
 
 /// The right to keep some files open. Dropping it gives that back.
 #[derive(Debug)]
-pub(crate) struct Reservation(usize);
+pub(crate) struct Quota(usize);
 
-impl Reservation {
+impl Quota {
     /// Up to `wanted` of a quarter of `ulimit -n`. It may be none.
     pub(crate) fn up_to(wanted: usize) -> Self {
         let share =
@@ -24,7 +24,7 @@ impl Reservation {
     }
 }
 
-impl Drop for Reservation {
+impl Drop for Quota {
     fn drop(&mut self) {
         RESERVED.fetch_sub(self.0, Relaxed);
     }

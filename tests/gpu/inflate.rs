@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use matgpu::{DeviceArray, Error, Packing, Result, Scalar};
 use matgpu_core::StridedCopy;
-use matgpu_cuda::inflate::{Job, ReadStream, Verdict, inflate};
+use matgpu_cuda::inflate::{Job, ReadStream, StreamStatus, inflate};
 use zlib_rs::{DeflateConfig, InflateConfig, ReturnCode, Strategy};
 
 use crate::common::streams;
@@ -44,7 +44,7 @@ fn by_gpu(
     };
     let starts: Vec<_> =
         lens.iter().scan(0, |next, len| Some(std::mem::replace(next, *next + len))).collect();
-    let verdicts = inflate(&job, |reader| {
+    let statuses = inflate(&job, |reader| {
         for (index, (_, longest)) in cases.iter().enumerate() {
             reader.open(index)?;
             let copied = StridedCopy::bytes(0, starts[index], lens[index]).map_or(Ok(()), |copy| {
@@ -53,14 +53,14 @@ fn by_gpu(
                     reader.place(part, output.target())
                 })
             });
-            // A refusal shows in the verdict.
+            // A refusal shows in the status.
             let _ = copied.and_then(|()| reader.finish(*longest));
         }
         Ok(())
     });
     let output = output.download().unwrap();
-    let result = |(index, verdict): (usize, _)| match verdict {
-        Verdict::Finished(sums) if sums.stored == Some(sums.computed) => {
+    let result = |(index, status): (usize, _)| match status {
+        StreamStatus::Finished(sums) if sums.stored == Some(sums.computed) => {
             assert_eq!(sums.len, lens[index] as u64, "stream {index}");
             let stream: &Vec<u8> = &cases[index].0;
             let used = &stream[..stream.len() - sums.unused as usize];
@@ -69,7 +69,7 @@ fn by_gpu(
         }
         _ => None,
     };
-    verdicts.unwrap().into_iter().enumerate().map(result).collect()
+    statuses.unwrap().into_iter().enumerate().map(result).collect()
 }
 
 /// Gives the number of streams that both refused.
@@ -163,7 +163,7 @@ fn a_stream_of_fixed_blocks_is_left_to_the_cpu_only_on_request() {
 }
 
 /// Inflates one long stream for a consumer that ignores its failure.
-fn inflate_from(read: &ReadStream) -> Result<Vec<Verdict>> {
+fn inflate_from(read: &ReadStream) -> Result<Vec<StreamStatus>> {
     let job = Job {
         gpu: gpu(),
         lens: &[20 << 20],

@@ -109,6 +109,7 @@ fn each_of_octaves_own_formats_gets_its_remedy() {
         ("octave_binary.mat", "save -v7"),
         ("octave_hdf5.mat", "save -v7"),
         ("octave_text.mat", "save -v7"),
+        ("octave_zip.mat", "save -v7"),
     ];
     assert_eq!(names_in("not-mat"), remedies.map(|(name, _)| name));
     for (name, remedy) in remedies {
@@ -120,7 +121,7 @@ fn each_of_octaves_own_formats_gets_its_remedy() {
 
 #[test]
 fn what_other_writers_leave_in_hdf5_loads_or_is_named_by_class() {
-    assert_eq!(names_in("quirks"), ["conventions.mat", "octave_zip.mat", "plain_types.mat"]);
+    assert_eq!(names_in("quirks"), ["conventions.mat", "plain_types.mat"]);
     let plain = open_fixture("quirks/plain_types.mat").load_host(&LoadOptions::new()).unwrap();
     assert_matches!(plain.get("string"), Ok(Value::Opaque { class }) if class == "HDF5 string");
     assert_eq!(plain.array("scalar").unwrap().as_slice::<i16>().unwrap(), [-2]);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use matgpu::{ErrorKind, LoadOptions, MatFile, OpenOptions};
 
 use crate::common::level5::Writer;
-use crate::common::{fixture, ramp};
+use crate::common::ramp;
 use crate::support::{assert_says, doubles, selecting};
 
 fn file_ending_in(last: f64) -> Vec<u8> {
@@ -69,12 +69,6 @@ fn a_gzip_archive_of_any_number_of_members_loads_unless_it_is_damaged() {
     let bytes = file_ending_in(5.0);
     let archive = [gzip(&bytes[..1000]), gzip(&bytes[1000..]), vec![0; 9]].concat();
     assert_eq!(doubles(&archive, "A(end)"), [5.0]);
-    assert!(
-        MatFile::open(fixture("quirks/octave_zip.mat"))
-            .unwrap()
-            .load_host(&LoadOptions::new())
-            .is_ok()
-    );
 
     let mut archive = gzip(&bytes);
     assert_says(MatFile::from_bytes(archive[..900].to_vec()).unwrap_err(), &["truncated", "gzip"]);

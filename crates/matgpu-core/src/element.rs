@@ -108,7 +108,6 @@ impl Scalar {
     }
 
     /// Whether `other` holds every value of this type exactly.
-    #[doc(hidden)]
     pub const fn fits_in(self, other: Self) -> bool {
         let keeps_fractions = !self.is_float() || other.is_float() && other.size() > self.size();
         self as u8 == other as u8

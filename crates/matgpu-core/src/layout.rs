@@ -228,7 +228,6 @@ impl Layout {
     }
 
     /// The dimensions from the fastest-varying to the slowest.
-    #[doc(hidden)]
     pub fn axis_order(&self) -> Dims {
         axis_order(self.shape.len(), self.arrangement).collect()
     }
@@ -267,7 +266,6 @@ impl Layout {
     }
 
     /// The same memory under a shape that differs only by dimensions of 1, if it does.
-    #[doc(hidden)]
     pub fn with_singletons_of(&self, shape: &[usize]) -> Option<Self> {
         let mut long = self.shape.iter().zip(&self.strides).filter(|&(&extent, _)| extent != 1);
         let stride = |&extent: &usize| match extent {

@@ -7,12 +7,11 @@
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("matgpu needs a 64-bit target");
 
-mod batch;
 mod convert;
 mod copy;
+mod copy_list;
 mod element;
 mod encoding;
-mod ending;
 mod error;
 mod layout;
 pub mod pages;
@@ -20,14 +19,14 @@ mod place;
 mod stack;
 mod text;
 pub mod threads;
+mod trailer;
 mod view;
 
-pub use batch::{Batch, Target};
 pub use convert::Conversion;
 pub use copy::{Axis, StridedCopy};
+pub use copy_list::{AddressRange, CopyList};
 pub use element::{ByteOrder, Element, ElementType, Scalar};
 pub use encoding::Encoding;
-pub use ending::Ending;
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use layout::{Arrangement, Layout, Order, Packing, PitchRules};
@@ -35,6 +34,7 @@ pub use num_complex::Complex;
 pub use place::place;
 pub use stack::recurse;
 pub use text::{ByteSize, Printable, ShapeText};
+pub use trailer::ZlibTrailer;
 pub use view::{Span, StoredBox, View};
 
 /// One number for each axis of an array.

@@ -12,7 +12,7 @@ const TILE_BYTES: usize = 8 << 10;
 /// A loop shorter than this is not worth being the innermost.
 const SHORT_LOOP: usize = 16;
 
-/// Runs `copy` from `source`. Its destination is an address, as [`Target::aim`](crate::Target::aim) makes it.
+/// Runs `copy` from `source`. Its destination is an address, as [`AddressRange::aim`](crate::AddressRange::aim) makes it.
 ///
 /// # Safety
 ///

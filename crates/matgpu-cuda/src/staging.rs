@@ -2,7 +2,7 @@
 
 use std::{ptr, slice};
 
-use matgpu_core::{Batch, Result, StridedCopy, Target};
+use matgpu_core::{AddressRange, CopyList, Result, StridedCopy};
 
 use crate::memory::Block;
 use crate::place::Placer;
@@ -21,7 +21,7 @@ pub struct StagingBuffers {
     current: usize,
     is_current_idle: bool,
     used: usize,
-    batch: Batch,
+    batch: CopyList,
     placer: Placer,
 }
 
@@ -45,7 +45,7 @@ impl StagingBuffers {
             current: 0,
             is_current_idle: true,
             used: 0,
-            batch: Batch::default(),
+            batch: CopyList::default(),
             placer: Placer::default(),
         })
     }
@@ -67,7 +67,7 @@ impl StagingBuffers {
     ///
     /// `target` must be memory of this device, aligned for its type, that stays allocated until the
     /// pair is finished or dropped.
-    pub unsafe fn queue(&mut self, copy: StridedCopy, target: Target) {
+    pub unsafe fn queue(&mut self, copy: StridedCopy, target: AddressRange) {
         assert!(copy.from + copy.source_span() <= self.used);
         self.batch.push(copy, target);
     }

@@ -8,7 +8,8 @@ use crate::node::{INVALID_NAME, number_repeats};
 use crate::visitor::Separate;
 use crate::zlib::StreamInput;
 use crate::{
-    Feed, Limits, Node, Share, Source, SourceInput, Stream, Visitor, identify, v4, v5, v73,
+    CompressedVariable, Limits, Node, Share, Source, SourceInput, Visitor, WalkContext, identify,
+    v4, v5, v73,
 };
 
 /// The format of a MAT-file.
@@ -48,13 +49,13 @@ pub struct Entry {
 pub(crate) enum Location {
     Level4(v4::Matrix),
     Matrix(v5::Matrix),
-    Stream(Stream),
+    Stream(CompressedVariable),
     Hdf5(v73::Variable),
 }
 
 impl Entry {
     /// The stream that holds the whole variable, if it is compressed as one.
-    pub fn stream(&self) -> Option<&Stream> {
+    pub fn stream(&self) -> Option<&CompressedVariable> {
         match &self.location {
             Location::Stream(stream) => Some(stream),
             _ => None,
@@ -212,8 +213,9 @@ impl Catalog {
             Location::Level4(matrix) => matrix.walk(self.source(), visitor),
             Location::Hdf5(variable) => variable.walk(self.source(), self.limits, visitor),
             Location::Matrix(matrix) => {
-                let feed = &mut Separate { input: &mut SourceInput::new(self.source()), visitor };
-                Ok(matrix.walk(self.source(), self.limits, None, feed)?.0)
+                let context =
+                    &mut Separate { input: &mut SourceInput::new(self.source()), visitor };
+                Ok(matrix.walk(self.source(), self.limits, None, context)?.0)
             }
             Location::Stream(stream) => {
                 let input = &mut StreamInput::new(self.source(), stream.offset, stream.len)?;
@@ -222,19 +224,19 @@ impl Catalog {
         }
     }
 
-    /// As [`walk`](Self::walk), where `feed` gives the file's bytes. With `pause`, it may stop after
+    /// As [`walk`](Self::walk), where `context` gives the file's bytes. With `pause`, it may stop after
     /// that many values and give the rest, for threads to share.
     pub fn walk_front(
         &self,
         entry: &Entry,
         pause: Option<usize>,
-        feed: &mut dyn Feed,
+        context: &mut dyn WalkContext,
     ) -> Result<(Node, Option<Share>)> {
         match (&entry.location, &entry.head) {
             (Location::Matrix(matrix), Ok(_)) => {
-                matrix.walk(self.source(), self.limits, pause, feed)
+                matrix.walk(self.source(), self.limits, pause, context)
             }
-            _ => Ok((self.walk(entry, feed.visitor())?, None)),
+            _ => Ok((self.walk(entry, context.visitor())?, None)),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::mem;
 use matgpu_core::{Error, Result};
 
 use crate::Filter;
-use crate::zlib::Inflater;
+use crate::zlib::ChunkInflater;
 
 const CHECKSUM_LEN: usize = 4;
 const FLETCHER_MODULUS: u64 = 65535;
@@ -13,7 +13,7 @@ const FLETCHER_MODULUS: u64 = 65535;
 /// Turns stored bytes back into elements. Keep one for each thread: it reuses its buffers.
 #[derive(Default)]
 pub struct Unfilter {
-    inflater: Inflater,
+    inflater: ChunkInflater,
     /// Each step but the last reads the first of these and writes the second.
     scratch: [Vec<u8>; 2],
 }

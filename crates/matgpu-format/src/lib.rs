@@ -28,5 +28,5 @@ pub use limits::Limits;
 pub use node::{ArrayId, Container, Fields, Kind, Node, SparseParts, quoted_field};
 pub use piece::{Filter, Filters, Piece, Stored};
 pub use source::{Input, ReadAhead, Source, SourceInput, check_range};
-pub use v5::{Expected, Share, Stream};
-pub use visitor::{Feed, Role, Visitor};
+pub use v5::{CompressedVariable, Expected, Share};
+pub use visitor::{Role, Visitor, WalkContext};

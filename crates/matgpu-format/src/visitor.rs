@@ -77,7 +77,7 @@ pub trait Visitor {
 
 /// The two sides of a walk through a stream. They may be one object, because taking a piece's data
 /// moves the same stream that the headers come from.
-pub trait Feed {
+pub trait WalkContext {
     /// The bytes being walked.
     fn input(&mut self) -> &mut dyn Input;
 
@@ -85,13 +85,13 @@ pub trait Feed {
     fn visitor(&mut self) -> &mut dyn Visitor;
 }
 
-/// A [`Feed`] whose visitor takes nothing from the input.
+/// A [`WalkContext`] whose visitor takes nothing from the input.
 pub(crate) struct Separate<'a> {
     pub input: &'a mut dyn Input,
     pub visitor: &'a mut dyn Visitor,
 }
 
-impl Feed for Separate<'_> {
+impl WalkContext for Separate<'_> {
     fn input(&mut self) -> &mut dyn Input {
         self.input
     }

@@ -15,10 +15,10 @@ use matgpu_format::Container;
 
 use self::names::Names;
 use self::numpy::Numpy;
-use self::plan::{Batch, Part, Plan};
+use self::plan::{LoadGroup, Part, Plan};
 use self::safetensors::Safetensors;
+use super::any_array::{AnyArray, totals};
 use super::destination::Destination;
-use super::held::{Held, totals};
 use super::options::{Options, To};
 use super::output::{Bar, warn_of};
 use super::{atomic, wrong_usage};
@@ -135,7 +135,7 @@ struct Exporter<'a> {
 }
 
 impl Exporter<'_> {
-    fn export(&mut self, batches: &[Batch]) -> Result<()> {
+    fn export(&mut self, batches: &[LoadGroup]) -> Result<()> {
         let bar = Bar::new("{wide_bar} {percent}%, {eta} left");
         if batches.len() == 1 {
             self.options = bar.following(self.options.clone());
@@ -155,7 +155,7 @@ impl Exporter<'_> {
         Ok(())
     }
 
-    fn load(&mut self, selections: Vec<Selection>) -> Result<Vec<(String, Value<Held>)>> {
+    fn load(&mut self, selections: Vec<Selection>) -> Result<Vec<(String, Value<AnyArray>)>> {
         let options = LoadOptions { selections, ..self.options.clone() };
         let load =
             |destination: &Destination| destination.load(slice::from_ref(self.file), &options);
@@ -165,7 +165,7 @@ impl Exporter<'_> {
         Ok(contents.values)
     }
 
-    fn add_part(&mut self, part: &Part, path: &str, value: &Value<Held>) -> Result<()> {
+    fn add_part(&mut self, part: &Part, path: &str, value: &Value<AnyArray>) -> Result<()> {
         match (part, value) {
             (Part::Elements { of, shape, first }, _) => {
                 let (children, fields) = value.children().context("elements are in a container")?;
@@ -186,7 +186,7 @@ impl Exporter<'_> {
         }
     }
 
-    fn add(&mut self, path: &str, value: &Value<Held>) -> Result<()> {
+    fn add(&mut self, path: &str, value: &Value<AnyArray>) -> Result<()> {
         let mut children = value.children_with_steps().peekable();
         if children.peek().is_none() {
             return self.add_leaf(path, value).with_context(|| format!("variable \"{path}\""));
@@ -196,7 +196,7 @@ impl Exporter<'_> {
         })
     }
 
-    fn add_leaf(&mut self, path: &str, leaf: &Value<Held>) -> Result<()> {
+    fn add_leaf(&mut self, path: &str, leaf: &Value<AnyArray>) -> Result<()> {
         let entries = if matches!(leaf, Value::Sparse(_)) { 4 } else { 1 };
         self.budget.keep(entries * (BYTES_PER_ENTRY + 4 * path.len()))?;
         let reason_to_skip = match leaf {
@@ -220,12 +220,18 @@ impl Exporter<'_> {
         }
     }
 
-    fn add_array(&mut self, name: &str, array: &Held, shape: &[usize], order: Order) -> Result<()> {
+    fn add_array(
+        &mut self,
+        name: &str,
+        array: &AnyArray,
+        shape: &[usize],
+        order: Order,
+    ) -> Result<()> {
         self.archive.begin(name, array.layout().element(), shape, order)?;
         self.archive.write(array.tight(order)?.as_bytes())
     }
 
-    fn add_sparse(&mut self, name: &str, matrix: &Sparse<Held>) -> Result<()> {
+    fn add_sparse(&mut self, name: &str, matrix: &Sparse<AnyArray>) -> Result<()> {
         let Sparse { shape, column_starts, row_indices, values } = matrix;
         for (part, array) in [("data", values), ("indices", row_indices), ("indptr", column_starts)]
         {

@@ -15,7 +15,7 @@ use crate::path::{self, Step};
 use crate::{Error, ErrorKind, Info, InfoKind, MatFile, Order, Result, Scalar, Selection};
 
 /// What one load takes.
-pub(super) type Batch = Vec<(Selection, Part)>;
+pub(super) type LoadGroup = Vec<(Selection, Part)>;
 
 /// What a selection stands for in the archive.
 pub(super) enum Part {
@@ -48,7 +48,7 @@ fn dense_bytes(info: &Info, cast: Option<Scalar>) -> Result<usize> {
 }
 
 pub(super) struct Plan {
-    batches: Vec<Batch>,
+    batches: Vec<LoadGroup>,
     /// The bytes that a batch should stay under, and those in the last.
     limit: usize,
     filled: usize,
@@ -68,7 +68,7 @@ impl Plan {
         mut self,
         file: &MatFile,
         mut selections: Vec<Selection>,
-    ) -> Result<Vec<Batch>> {
+    ) -> Result<Vec<LoadGroup>> {
         if selections.is_empty() {
             selections = file.all_names()?.map(Selection::from).collect();
         }

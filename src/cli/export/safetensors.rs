@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::Archive;
-use crate::cli::held::Tight;
+use crate::cli::any_array::Tight;
 use crate::{ElementType, Order, Scalar, Text};
 
 pub(super) const METADATA: &str = "__metadata__";

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use self::report::Report;
+use super::any_array::Loaded;
 use super::destination::Destination;
-use super::held::Loaded;
 use super::options::{Options, To};
 use super::output::{Bar, warn_of, write_json};
 use crate::{LoadOptions, MatFile, Result, settle_memory};

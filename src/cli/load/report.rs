@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use serde::ser::{Serialize, SerializeSeq, Serializer};
 
+use crate::cli::any_array::{AnyArray, Contents, totals};
 use crate::cli::destination::Destination;
-use crate::cli::held::{Contents, Held, totals};
 use crate::cli::output::{Table, class_text, count, not_decoded, size};
 use crate::{Memory, Scalar, ShapeText, Value};
 
@@ -110,7 +110,7 @@ struct Arrays<'a> {
 }
 
 impl<'a> Arrays<'a> {
-    fn values(&self) -> impl Iterator<Item = (Cow<'a, str>, &'a str, &'a Value<Held>)> {
+    fn values(&self) -> impl Iterator<Item = (Cow<'a, str>, &'a str, &'a Value<AnyArray>)> {
         self.files.iter().zip(self.contents).flat_map(|(file, contents)| {
             contents.values.iter().map(|(path, value)| (file.to_string_lossy(), &path[..], value))
         })
@@ -149,7 +149,7 @@ struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    fn new(file: &'a str, path: &'a str, leaf: &'a Value<Held>) -> Self {
+    fn new(file: &'a str, path: &'a str, leaf: &'a Value<AnyArray>) -> Self {
         let memory = Memory::Pageable.to_string();
         let base = Self { file, path, bytes: totals(leaf).1, memory, ..Self::default() };
         match leaf {
@@ -174,12 +174,12 @@ impl<'a> Row<'a> {
         }
     }
 
-    fn of_array(self, array: &'a Held, is_sparse: bool) -> Self {
+    fn of_array(self, array: &'a AnyArray, is_sparse: bool) -> Self {
         let (layout, element) = (array.layout(), array.layout().element());
         let packing = layout.arrangement().packing;
         let (name, pitch_bytes) = match array {
-            Held::Device(_, Some(_)) => (Some("texture".to_owned()), Some(0)),
-            Held::Host(_) if packing == Default::default() => (None, None),
+            AnyArray::Device(_, Some(_)) => (Some("texture".to_owned()), Some(0)),
+            AnyArray::Host(_) if packing == Default::default() => (None, None),
             _ => (Some(packing.to_string()), Some(layout.pitch_bytes())),
         };
         Self {

@@ -2,7 +2,7 @@
 
 use matgpu_format::Container;
 
-use crate::cli::held::{Contents, Held};
+use crate::cli::any_array::{AnyArray, Contents};
 use crate::{Error, HostArray, LoadOptions, MatFile, Order, Result, Value};
 
 /// `options` have the load's selections and casts, and nothing of its layout or destination.
@@ -19,7 +19,7 @@ pub(super) fn verify(file: &MatFile, contents: &Contents, options: &LoadOptions)
         .map_err(|error| error.in_file(file.name()))
 }
 
-fn compare(got: &Value<Held>, wanted: &Value<HostArray>) -> Result<()> {
+fn compare(got: &Value<AnyArray>, wanted: &Value<HostArray>) -> Result<()> {
     let (pairs, container) = match (got, wanted) {
         (Value::Array(got), Value::Array(wanted)) => return compare_arrays(got, wanted),
         (Value::Text(got), Value::Text(wanted)) => {
@@ -51,7 +51,7 @@ fn compare(got: &Value<Held>, wanted: &Value<HostArray>) -> Result<()> {
     })
 }
 
-fn compare_arrays(got: &Held, wanted: &HostArray) -> Result<()> {
+fn compare_arrays(got: &AnyArray, wanted: &HostArray) -> Result<()> {
     compare_on_host(&*got.tight(Order::Column)?, wanted)
 }
 
@@ -79,7 +79,7 @@ fn same(holds: bool) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cli::held::Loaded;
+    use crate::cli::any_array::Loaded;
 
     #[test]
     fn a_difference_is_found_at_any_depth() {

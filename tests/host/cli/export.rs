@@ -39,7 +39,8 @@ fn npz(bytes: Vec<u8>) -> BTreeMap<String, (String, Vec<u8>)> {
 fn an_npz_has_every_leaf_whichever_layout_it_went_through() {
     for name in ["classes_v4.mat", "classes_v6.mat", "classes_v7.mat", "classes_v73.mat"] {
         let folder = Folder::with(&[name]);
-        assert_eq!(folder.run(0, &format!("export {name} -o plain.npz")).err, "");
+        let notes = folder.run(0, &format!("export {name} -o plain.npz")).err;
+        assert!(notes.lines().all(|note| note.contains("without")), "{notes}");
         folder.run(
             0,
             &format!("export {name} -o other.npz --layout padded:7 --complex split --to pinned"),

@@ -1,6 +1,6 @@
 //! Shares work among threads.
 
-mod crew;
+mod scope;
 
 use std::num::NonZero;
 use std::sync::Mutex;
@@ -10,7 +10,7 @@ use std::{thread, time::Duration};
 
 use rustix::process::{Resource, getrlimit};
 
-pub use self::crew::{Crew, dismiss_idle, with_crew};
+pub use self::scope::{Scope, dismiss_idle, scope};
 use crate::Result;
 
 /// The number of cores that this process may use.
@@ -71,12 +71,12 @@ pub fn drain<T: Send>(
     if threads <= 1 {
         return Ok(vec![work()?]);
     }
-    with_crew(|crew| {
+    scope(|scope| {
         let (sender, receiver) = mpsc::channel();
         for _ in (1..threads).take_while(|_| !queue.is_drained()) {
             let sender = sender.clone();
             // If the system has no more threads, those that exist do the work.
-            let _ = crew.spawn(move || _ = sender.send(work()));
+            let _ = scope.spawn(move || _ = sender.send(work()));
         }
         drop(sender);
         let mut results = vec![work()];

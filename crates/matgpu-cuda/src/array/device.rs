@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cudarc::driver::{CudaModule, DevicePtr, LaunchArgs, PushKernelArg};
 use matgpu_core::{
-    Arrangement, Axis, ByteSize, Conversion, Element, ElementType, Error, ErrorKind, Layout, Order,
-    Result, Scalar, ShapeText, StridedCopy, Target,
+    AddressRange, Arrangement, Axis, ByteSize, Conversion, Element, ElementType, Error, ErrorKind,
+    Layout, Order, Result, Scalar, ShapeText, StridedCopy,
 };
 
 use super::{HostArray, Inflater, RawArray, tight, tight_in, transfer};
@@ -112,7 +112,7 @@ impl DeviceArray {
     }
 
     /// Its memory, for a loader to write to.
-    pub fn target(&self) -> Target {
+    pub fn target(&self) -> AddressRange {
         self.0.target()
     }
 
@@ -296,7 +296,7 @@ impl DeviceArray {
     pub fn inspect(&self, mut look: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let (mut staging, stream) = (StagingBuffers::take(self.gpu())?, self.gpu().stream()?);
         self.wait_on(stream)?;
-        let Target { address, len } = self.target();
+        let AddressRange { address, len } = self.target();
         for offset in (0..len).step_by(StagingBuffers::CAPACITY) {
             let part = &mut staging.buffer()?[..StagingBuffers::CAPACITY.min(len - offset)];
             // SAFETY: the part is within the array.

@@ -3,8 +3,8 @@
 use std::{ptr, slice};
 
 use matgpu_core::{
-    Arrangement, Element, ElementType, Error, Layout, Order, Result, Scalar, StridedCopy, Target,
-    threads,
+    AddressRange, Arrangement, Element, ElementType, Error, Layout, Order, Result, Scalar,
+    StridedCopy, threads,
 };
 
 use super::{Inflater, RawArray, check_item_type, tight_in};
@@ -145,7 +145,7 @@ impl HostArray {
     /// # Safety
     ///
     /// `target` must be host memory that nothing else uses meanwhile.
-    unsafe fn copy_to(&self, target: Target, layout: &Layout) -> Result<()> {
+    unsafe fn copy_to(&self, target: AddressRange, layout: &Layout) -> Result<()> {
         const SHARE: usize = 1 << 20;
         let mut shares = Vec::new();
         if let Some(copy) = StridedCopy::between(self.layout(), layout)? {

@@ -8,7 +8,7 @@ mod upload;
 
 use std::{fmt, sync::Arc};
 
-use matgpu_core::{Arrangement, Element, Error, Layout, Order, Result, ShapeText, Target};
+use matgpu_core::{AddressRange, Arrangement, Element, Error, Layout, Order, Result, ShapeText};
 
 pub use self::device::DeviceArray;
 pub use self::host::HostArray;
@@ -49,8 +49,8 @@ impl RawArray {
     }
 
     /// Its memory.
-    pub fn target(&self) -> Target {
-        Target { address: self.address, len: self.layout.size_bytes() }
+    pub fn target(&self) -> AddressRange {
+        AddressRange { address: self.address, len: self.layout.size_bytes() }
     }
 
     /// Its type, shape and strides.
@@ -85,7 +85,7 @@ fn tight(layout: &Layout, order: Order) -> Result<Layout> {
 }
 
 /// Where an array goes in a caller's buffer.
-fn tight_in(buffer: &mut [u8], layout: &Layout, order: Order) -> Result<(Target, Layout)> {
+fn tight_in(buffer: &mut [u8], layout: &Layout, order: Order) -> Result<(AddressRange, Layout)> {
     let tight = tight(layout, order)?;
     let (needed, len) = (tight.size_bytes(), buffer.len());
     if len < needed {
@@ -93,7 +93,7 @@ fn tight_in(buffer: &mut [u8], layout: &Layout, order: Order) -> Result<(Target,
             "the array has {needed} bytes, but the buffer has {len}"
         )));
     }
-    Ok((Target { address: buffer.as_mut_ptr().expose_provenance(), len }, tight))
+    Ok((AddressRange { address: buffer.as_mut_ptr().expose_provenance(), len }, tight))
 }
 
 /// Fails unless `T` is the type of the items in memory: the scalar if the parts are split.

@@ -13,7 +13,7 @@ mod rounds;
 mod scratch;
 mod window;
 
-use matgpu_core::{Ending, Error, Result, threads};
+use matgpu_core::{Error, Result, ZlibTrailer, threads};
 
 use self::chain::State;
 use self::feeder::Feeder;
@@ -48,9 +48,9 @@ pub struct Job<'a> {
 
 /// What became of one stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum StreamStatus {
     /// It was inflated to its end.
-    Finished(Ending),
+    Finished(ZlibTrailer),
     /// What was read of it is sound, but it was not finished.
     Unfinished,
     /// A match reaches before its start, so what was read of it is wrong.
@@ -68,9 +68,12 @@ pub(crate) fn load_kernels(gpu: Gpu) -> Result<[Kernel; 5]> {
     Kernel::load_all(gpu, include_str!("../../kernels/inflate.ptx"), names)
 }
 
-/// Lets `consume` read the streams, and gives each one's verdict. When it returns, with an error
+/// Lets `consume` read the streams, and gives each one's status. When it returns, with an error
 /// or without, the device has finished every copy.
-pub fn inflate(job: &Job, consume: impl FnOnce(&mut Reader) -> Result<()>) -> Result<Vec<Verdict>> {
+pub fn inflate(
+    job: &Job,
+    consume: impl FnOnce(&mut Reader) -> Result<()>,
+) -> Result<Vec<StreamStatus>> {
     let mut starts = vec![0];
     job.lens.iter().for_each(|len| starts.push(starts[starts.len() - 1] + len));
     let scratch = Scratch::new(job, Sizes::of(job, starts[job.lens.len()])?)?;
@@ -78,9 +81,9 @@ pub fn inflate(job: &Job, consume: impl FnOnce(&mut Reader) -> Result<()>) -> Re
     let stream = Stream::new(job.gpu)?;
     let mut sums = vec![Sums::default(); job.lens.len()];
 
-    threads::with_crew(|crew| {
+    threads::scope(|scope| {
         let _guard = Stopping { feeder: &feeder, stream: &stream };
-        crew.spawn(|| feeder.run())?;
+        scope.spawn(|| feeder.run())?;
         // SAFETY: the scratch has sums for every stream.
         unsafe { stream.zero(scratch.sums, size_of_val(&sums[..])) }?;
         let rounds = Rounds::new(&feeder, &scratch, &stream, job.leaves_serial_streams)?;
@@ -90,23 +93,23 @@ pub fn inflate(job: &Job, consume: impl FnOnce(&mut Reader) -> Result<()>) -> Re
         // SAFETY: as above.
         unsafe { stream.fetch(&mut sums, scratch.sums) }?;
 
-        let verdict = |(index, sums): (usize, &Sums)| {
+        let status = |(index, sums): (usize, &Sums)| {
             let decoded = &reader.window.rounds.chain.streams[index];
             let len = decoded.output.end - decoded.output.start;
             match decoded.state {
-                _ if sums.fault != 0 => Verdict::Damaged,
+                _ if sums.fault != 0 => StreamStatus::Damaged,
                 State::Finished { trailer, unused } if reader.is_finished[index] => {
-                    Verdict::Finished(Ending {
+                    StreamStatus::Finished(ZlibTrailer {
                         len,
                         computed: sums.adler32(len),
                         stored: trailer,
                         unused: unused as u64,
                     })
                 }
-                _ => Verdict::Unfinished,
+                _ => StreamStatus::Unfinished,
             }
         };
-        Ok(sums.iter().enumerate().map(verdict).collect())
+        Ok(sums.iter().enumerate().map(status).collect())
     })
 }
 

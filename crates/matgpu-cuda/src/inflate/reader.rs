@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use matgpu_core::{Error, Result, StridedCopy, Target};
+use matgpu_core::{AddressRange, Error, Result, StridedCopy};
 
 use super::window::Window;
 use crate::memory::Block;
@@ -72,7 +72,7 @@ impl<'a> Reader<'a> {
     ///
     /// `target` must be memory that the device can write, aligned for its type, and stay allocated
     /// until [`inflate`](super::inflate) returns.
-    pub unsafe fn place(&mut self, copy: StridedCopy, target: Target) -> Result<()> {
+    pub unsafe fn place(&mut self, copy: StridedCopy, target: AddressRange) -> Result<()> {
         let address = self.locate(copy.from, copy.source_span())?.start;
         self.window.batches[1].push(copy.moved_to(address), target);
         Ok(())
@@ -83,7 +83,11 @@ impl<'a> Reader<'a> {
     /// # Safety
     ///
     /// As for `place`, and the host must leave all of the target alone meanwhile.
-    pub unsafe fn place_across_bus(&mut self, copy: StridedCopy, target: Target) -> Result<()> {
+    pub unsafe fn place_across_bus(
+        &mut self,
+        copy: StridedCopy,
+        target: AddressRange,
+    ) -> Result<()> {
         const SHORT: usize = 16 << 10;
         let (size, reach) = (copy.conversion.to.size(), copy.destination_range().len());
         let skips_every_other =
@@ -103,7 +107,8 @@ impl<'a> Reader<'a> {
                 Some(block) if block.len() >= range.len() => block,
                 outgrown => self.replace(outgrown, range.len().next_power_of_two())?,
             };
-            let detour = Target { address: self.detour.insert(detour).address(), len: range.len() };
+            let detour =
+                AddressRange { address: self.detour.insert(detour).address(), len: range.len() };
             part.to -= range.start - target.address;
             self.window.batches[1].push(part, detour);
             // SAFETY: `aim` checked that the range is within the target, and the detour holds it.
@@ -176,7 +181,7 @@ impl<'a> Reader<'a> {
         }
         let (block, used) = self.side.as_mut().expect("it was just made");
         let (side, start) =
-            (Target { address: block.address(), len: block.len() }, block.address() + *used);
+            (AddressRange { address: block.address(), len: block.len() }, block.address() + *used);
         unshuffle.to += *used;
         *used = (*used + len).next_multiple_of(16);
         unshuffle.for_each_read(self.longest_copy(), usize::MAX, &mut |part| {

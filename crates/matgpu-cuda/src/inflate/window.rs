@@ -1,6 +1,6 @@
 //! The inflated bytes that are on the device: a window that slides along the output of all streams.
 
-use matgpu_core::{Batch, Error, Result};
+use matgpu_core::{CopyList, Error, Result};
 
 use super::chain::State;
 use super::mailbox::copy_by_kernel;
@@ -22,7 +22,7 @@ pub(super) struct Window<'a> {
     /// The position up to which kernels have been queued.
     pub end: u64,
     /// Copies that must run before the bytes move. The first batch runs first.
-    pub batches: [Batch; 2],
+    pub batches: [CopyList; 2],
     placer: Placer,
     /// Why work could not be queued. That may have lost the copies of earlier streams, whose
     /// checksums would still pass, so all later work fails too.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use matgpu_core::{ByteOrder, Dims, ElementType, Error, Result, Scalar};
 
-use super::syntax::{
+use super::spec::{
     self, Class, EMPTY_LEN, Flags, MI_INT32, MI_MATRIX, MI_UINT32, TAG_LEN, Tag, USUAL_HEADER_LEN,
 };
 use crate::zlib::StreamInput;
@@ -103,7 +103,7 @@ impl Cursor {
         if self.remaining() < USUAL_HEADER_LEN as u64 {
             return Ok(None);
         }
-        Ok(syntax::usual_header(input.bytes(self.position, USUAL_HEADER_LEN)?, self.order))
+        Ok(spec::usual_header(input.bytes(self.position, USUAL_HEADER_LEN)?, self.order))
     }
 
     /// The payload of the next element, which is part of a header and so is short.
@@ -132,7 +132,7 @@ impl Cursor {
     }
 
     fn name(&mut self, input: &mut dyn Input) -> Result<String> {
-        Ok(syntax::name(self.short(input, "a name")?.1))
+        Ok(spec::name(self.short(input, "a name")?.1))
     }
 
     #[inline]
@@ -150,10 +150,10 @@ impl Cursor {
 
     fn any_header(&mut self, input: &mut dyn Input) -> Result<Header> {
         let order = self.order;
-        let mut flags = Flags::new(syntax::word(self.words(input, "the array flags")?, order)?)?;
+        let mut flags = Flags::new(spec::word(self.words(input, "the array flags")?, order)?)?;
         let shape = match flags.class {
             Class::Opaque => Dims::new(),
-            _ => syntax::dimensions(self.words(input, "the dimensions")?, order)?,
+            _ => spec::dimensions(self.words(input, "the dimensions")?, order)?,
         };
         let name = self.name(input)?;
         if flags.class == Class::Opaque {
@@ -177,7 +177,7 @@ impl Cursor {
     /// Moves past a struct's table of names, giving the table and the width of one name.
     pub(super) fn field_table(&mut self, input: &mut dyn Input) -> Result<(Tag, usize)> {
         let order = self.order;
-        let width = u64::from(syntax::word(self.words(input, "the field name length")?, order)?);
+        let width = u64::from(spec::word(self.words(input, "the field name length")?, order)?);
         let table = self.element(input)?;
         if table.len > 0 && (width > LONGEST_READ || !table.len.is_multiple_of(width)) {
             return Err(Error::corrupt(format!(

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use matgpu_core::{ByteOrder, Error, Result};
 
-use super::Stream;
+use super::CompressedVariable;
 use super::cursor::Cursor;
-use super::syntax::{self, MI_COMPRESSED, MI_MATRIX, TAG_LEN};
+use super::spec::{self, MI_COMPRESSED, MI_MATRIX, TAG_LEN};
 use crate::tail::LONGEST_PADDING;
 use crate::{Source, SourceInput};
 
@@ -24,7 +24,7 @@ pub(super) fn find_variable(
     let mut front = vec![0; (end - gap.start).min(LONGEST_PADDING) as usize];
     source.read_at(gap.start, &mut front)?;
     let is_variable = |&(offset, tag): &(u64, &[u8])| {
-        let is_tag = matches!(syntax::word(tag, order), Ok(MI_MATRIX | MI_COMPRESSED));
+        let is_tag = matches!(spec::word(tag, order), Ok(MI_MATRIX | MI_COMPRESSED));
         (is_tag || offset == gap.start) && has_named_array(source, order, offset)
     };
     let mut tags = (gap.start..).zip(front.windows(TAG_LEN as usize));
@@ -59,7 +59,8 @@ pub(super) fn has_named_array(source: &dyn Source, order: ByteOrder, offset: u64
     let (position, end) = (offset + TAG_LEN, source.size());
     let plain = Cursor::new(order, position..end).header(&mut SourceInput::new(source));
     let compressed = |_| {
-        Stream::open(source, position, end.saturating_sub(position), order).map(|found| found.1)
+        CompressedVariable::open(source, position, end.saturating_sub(position), order)
+            .map(|found| found.1)
     };
     plain.or_else(compressed).is_ok_and(|header| !header.name.is_empty())
 }

@@ -10,7 +10,7 @@ use matgpu_core::{Error, Result};
 use super::cursor::Cursor;
 use super::gaps;
 use super::walk::Walk;
-use crate::{Feed, Limits, Node, Source};
+use crate::{Limits, Node, Source, WalkContext};
 
 /// Where an uncompressed variable is.
 #[derive(Clone, Copy, Debug)]
@@ -31,9 +31,9 @@ impl Matrix {
         source: &dyn Source,
         limits: Limits,
         pause: Option<usize>,
-        feed: &mut dyn Feed,
+        context: &mut dyn WalkContext,
     ) -> Result<(Node, Option<Share>)> {
-        let mut walk = Walk::new(feed, limits);
+        let mut walk = Walk::new(context, limits);
         walk.extent.pause =
             pause.map(|values| (values, self.0.end.saturating_sub(Share::SHORTEST)));
         let node = self.describe(source, &mut walk)?;
@@ -66,11 +66,11 @@ impl Share {
         (start..end).step_by(step as usize).map(part).collect()
     }
 
-    /// Describes its values, inside the containers that lead to them. `feed` gives the file's bytes.
+    /// Describes its values, inside the containers that lead to them. `context` gives the file's bytes.
     ///
     /// A failure may be no fault of the file. Only a walk of the whole variable tells.
-    pub fn walk(&self, source: &dyn Source, feed: &mut dyn Feed) -> Result<Node> {
-        let mut walk = Walk::new(feed, self.limits);
+    pub fn walk(&self, source: &dyn Source, context: &mut dyn WalkContext) -> Result<Node> {
+        let mut walk = Walk::new(context, self.limits);
         walk.extent.bytes = self.bytes.clone();
         let node = self.matrix.describe(source, &mut walk)?;
         if walk.extent.has_false_length {

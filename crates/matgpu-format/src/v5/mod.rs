@@ -5,8 +5,8 @@ mod extent;
 mod gaps;
 mod matrix;
 mod numbers;
+pub(crate) mod spec;
 mod stream;
-mod syntax;
 mod text;
 mod walk;
 
@@ -15,9 +15,9 @@ use matgpu_core::{ByteOrder, Error, ErrorKind, Result, Scalar};
 use self::cursor::{Cursor, Header};
 pub(crate) use self::matrix::Matrix;
 pub use self::matrix::Share;
-pub use self::stream::{Expected, Stream};
-use self::syntax::{Class, MI_COMPRESSED, MI_MATRIX, TAG_LEN, Tag};
-pub(crate) use self::syntax::{FILE_HEADER_LEN, FileHeader};
+use self::spec::{Class, MI_COMPRESSED, MI_MATRIX, TAG_LEN, Tag};
+pub(crate) use self::spec::{FILE_HEADER_LEN, FileHeader};
+pub use self::stream::{CompressedVariable, Expected};
 use self::walk::Walk;
 use crate::catalog::{Entry, Listing, Location};
 use crate::source::check_range;
@@ -122,8 +122,8 @@ impl Lister<'_> {
                 .any(|word| word.iter().zip(present).all(|(a, b)| a == b));
             return Ok(starts_tag.then_some((cut, size)));
         }
-        let data_type = syntax::word(present, order)?;
-        let len = u64::from(syntax::word(&present[4..], order)?);
+        let data_type = spec::word(present, order)?;
+        let len = u64::from(spec::word(&present[4..], order)?);
         let next = offset + TAG_LEN + len;
         let error = || {
             Error::corrupt(format!("a variable is expected, but the element has type {data_type}"))
@@ -169,7 +169,8 @@ impl Lister<'_> {
 
     fn compressed(&mut self, tag: Tag) -> Result<Found> {
         let present = tag.len.min(self.source.size() - tag.offset);
-        let (stream, header) = Stream::open(self.source, tag.offset, present, self.header.order)?;
+        let (stream, header) =
+            CompressedVariable::open(self.source, tag.offset, present, self.header.order)?;
         // A file that lacks only the trailer can still be loaded without the checksum.
         let needed = tag.len.saturating_sub(4);
         let whole =
@@ -194,8 +195,8 @@ impl Lister<'_> {
             return Ok((header, Location::Matrix(Matrix(start)), head));
         }
         let mut cursor = start;
-        let mut feed = Separate { input: &mut self.input, visitor: &mut TopOnly };
-        let mut head = Walk::new(&mut feed, self.limits).describe(&mut cursor, 0);
+        let mut context = Separate { input: &mut self.input, visitor: &mut TopOnly };
+        let mut head = Walk::new(&mut context, self.limits).describe(&mut cursor, 0);
         if end < tag.end() {
             head = self.check_cut(Cursor { end: tag.end(), ..start }).and(head);
         }
@@ -245,9 +246,9 @@ impl Lister<'_> {
     /// A length past the end of the file may be overstated, as Octave's are, or parts may be lost.
     /// A walk that stops at the end of the file would take some losses for omissions.
     fn check_cut(&mut self, mut declared: Cursor) -> Result<()> {
-        let mut feed =
+        let mut context =
             Separate { input: &mut SourceInput::new(self.source), visitor: &mut TopOnly };
-        Walk::new(&mut feed, self.limits).describe(&mut declared, 0)?;
+        Walk::new(&mut context, self.limits).describe(&mut declared, 0)?;
         check_range(self.source.size(), 0, declared.position.saturating_sub(7))
     }
 }

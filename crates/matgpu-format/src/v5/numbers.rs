@@ -3,15 +3,19 @@
 use matgpu_core::{ByteOrder, Dims, Encoding, Error, Result, Scalar, ShapeText, element_count};
 
 use super::cursor::{Cursor, Header};
-use super::syntax::Tag;
+use super::spec::Tag;
 use crate::number::unsigned;
-use crate::{ArrayId, Feed, Kind, Node, Piece, Role, SparseParts, Stored};
+use crate::{ArrayId, Kind, Node, Piece, Role, SparseParts, Stored, WalkContext};
 
-pub(super) fn dense(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -> Result<Node> {
+pub(super) fn dense(
+    context: &mut dyn WalkContext,
+    cursor: &mut Cursor,
+    header: &Header,
+) -> Result<Node> {
     let (element, shape) = (header.element(), &header.shape[..]);
     let mut id = None;
     for imaginary in parts(header) {
-        let tag = cursor.element(feed.input())?;
+        let tag = cursor.element(context.input())?;
         let scalar = tag.scalar()?;
         let needed = element_count(shape).map(|count| count as u128 * scalar.size() as u128);
         if needed != Some(tag.len.into()) {
@@ -21,10 +25,10 @@ pub(super) fn dense(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -
                 "{shape} {scalar} values need {needed} bytes, found {found}"
             )));
         }
-        if !imaginary && feed.visitor().wants_data() && !is_empty_double(header) {
-            id = Some(feed.visitor().array(Role::Dense, element, shape)?);
+        if !imaginary && context.visitor().wants_data() && !is_empty_double(header) {
+            id = Some(context.visitor().array(Role::Dense, element, shape)?);
         }
-        deliver(feed, id, shape, encoding(scalar, cursor.order, imaginary), tag)?;
+        deliver(context, id, shape, encoding(scalar, cursor.order, imaginary), tag)?;
     }
     Ok(Node { shape: Dims::from(shape), kind: Kind::Dense { element, id } })
 }
@@ -33,7 +37,11 @@ fn is_empty_double(header: &Header) -> bool {
     header.shape[..] == [0, 0] && header.element() == Scalar::F64.into()
 }
 
-pub(super) fn sparse(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -> Result<Node> {
+pub(super) fn sparse(
+    context: &mut dyn WalkContext,
+    cursor: &mut Cursor,
+    header: &Header,
+) -> Result<Node> {
     let [rows, columns] = header.shape[..] else {
         return Err(Error::corrupt(format!(
             "a sparse matrix cannot be {}",
@@ -41,26 +49,27 @@ pub(super) fn sparse(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) 
         )));
     };
     let (element, order) = (header.element(), cursor.order);
-    let wanted = feed.visitor().wants_data();
-    let begin = |feed: &mut dyn Feed, role, element, len| {
-        wanted.then(|| feed.visitor().array(role, element, &[len, 1])).transpose()
+    let wanted = context.visitor().wants_data();
+    let begin = |context: &mut dyn WalkContext, role, element, len| {
+        wanted.then(|| context.visitor().array(role, element, &[len, 1])).transpose()
     };
 
-    let (tag, scalar, capacity) = indices(feed, cursor)?;
+    let (tag, scalar, capacity) = indices(context, cursor)?;
     let role = Role::SparseIndices { largest: rows.max(capacity) };
-    let row_indices = begin(feed, role, Scalar::I64.into(), capacity)?;
-    deliver(feed, row_indices, &[capacity, 1], encoding(scalar, order, false), tag)?;
+    let row_indices = begin(context, role, Scalar::I64.into(), capacity)?;
+    deliver(context, row_indices, &[capacity, 1], encoding(scalar, order, false), tag)?;
 
-    let (tag, scalar, count) = indices(feed, cursor)?;
+    let (tag, scalar, count) = indices(context, cursor)?;
     if count <= columns {
         return Err(Error::corrupt(format!(
             "{columns} columns need {} column starts, found {count}",
             columns + 1
         )));
     }
-    let column_starts = begin(feed, role, Scalar::I64.into(), columns + 1)?;
-    deliver(feed, column_starts, &[columns + 1, 1], encoding(scalar, order, false), tag)?;
-    let last = feed.input().bytes(tag.offset + (columns * scalar.size()) as u64, scalar.size())?;
+    let column_starts = begin(context, role, Scalar::I64.into(), columns + 1)?;
+    deliver(context, column_starts, &[columns + 1, 1], encoding(scalar, order, false), tag)?;
+    let last =
+        context.input().bytes(tag.offset + (columns * scalar.size()) as u64, scalar.size())?;
     let nonzeros = unsigned(last, order) as usize;
     if nonzeros > capacity {
         return Err(Error::corrupt(format!(
@@ -70,7 +79,7 @@ pub(super) fn sparse(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) 
 
     let mut values = None;
     for imaginary in parts(header) {
-        let tag = cursor.element(feed.input())?;
+        let tag = cursor.element(context.input())?;
         let mut scalar = tag.scalar()?;
         // MATLAB writes logical values as one byte each, whatever the tag says.
         let len = tag.len as usize;
@@ -84,9 +93,9 @@ pub(super) fn sparse(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) 
             )));
         }
         if !imaginary {
-            values = begin(feed, Role::SparseValues, element, nonzeros)?;
+            values = begin(context, Role::SparseValues, element, nonzeros)?;
         }
-        deliver(feed, values, &[nonzeros, 1], encoding(scalar, order, imaginary), tag)?;
+        deliver(context, values, &[nonzeros, 1], encoding(scalar, order, imaginary), tag)?;
     }
     let parts = (|| {
         Some(Box::new(SparseParts {
@@ -101,8 +110,8 @@ pub(super) fn sparse(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) 
     })
 }
 
-fn indices(feed: &mut dyn Feed, cursor: &mut Cursor) -> Result<(Tag, Scalar, usize)> {
-    let tag = cursor.element(feed.input())?;
+fn indices(context: &mut dyn WalkContext, cursor: &mut Cursor) -> Result<(Tag, Scalar, usize)> {
+    let tag = cursor.element(context.input())?;
     match tag.scalar()? {
         scalar if scalar.is_float() && tag.len > 0 => {
             Err(Error::corrupt(format!("sparse indices cannot be {scalar}")))
@@ -125,12 +134,12 @@ fn encoding(scalar: Scalar, order: ByteOrder, imaginary: bool) -> Encoding {
 }
 
 fn deliver(
-    feed: &mut dyn Feed,
+    context: &mut dyn WalkContext,
     id: Option<ArrayId>,
     shape: &[usize],
     encoding: Encoding,
     tag: Tag,
 ) -> Result<()> {
     let Some(id) = id else { return Ok(()) };
-    feed.visitor().piece(id, Piece::whole(shape, encoding, Stored::Plain { offset: tag.offset }))
+    context.visitor().piece(id, Piece::whole(shape, encoding, Stored::Plain { offset: tag.offset }))
 }

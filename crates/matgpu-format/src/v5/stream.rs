@@ -1,17 +1,17 @@
 //! A compressed variable: one zlib stream that holds its headers as well as its data.
 
-use matgpu_core::{ByteOrder, Ending, Error, Result};
+use matgpu_core::{ByteOrder, Error, Result, ZlibTrailer};
 
 use super::cursor::{Cursor, Header};
 use super::gaps;
-use super::syntax::{MI_MATRIX, TAG_LEN, Tag};
+use super::spec::{MI_MATRIX, TAG_LEN, Tag};
 use super::walk::Walk;
 use crate::zlib::{self, LARGEST_RATIO, StreamInput};
-use crate::{Feed, Input, Limits, Node, Source};
+use crate::{Input, Limits, Node, Source, WalkContext};
 
 /// Where a compressed variable is. Whoever inflates it walks it, then verifies it.
 #[derive(Clone, Copy, Debug)]
-pub struct Stream {
+pub struct CompressedVariable {
     /// Where the zlib stream starts in the file.
     pub offset: u64,
     /// Its length in the file.
@@ -22,7 +22,7 @@ pub struct Stream {
     tag: [u8; TAG_LEN as usize],
 }
 
-/// How long a walked [`Stream`] must be.
+/// How long a walked [`CompressedVariable`] must be.
 #[derive(Clone, Copy, Debug)]
 pub struct Expected {
     shortest: u64,
@@ -30,7 +30,7 @@ pub struct Expected {
     pub longest: u64,
 }
 
-impl Stream {
+impl CompressedVariable {
     /// Inflates no more than the variable's header.
     pub(super) fn open(
         source: &dyn Source,
@@ -71,10 +71,10 @@ impl Stream {
         Cursor { understated: Some(0), ..Cursor::new(self.order, TAG_LEN..self.inflated_len) }
     }
 
-    /// Walks the variable. `feed` gives its inflated bytes, and the offsets of pieces are in those.
-    pub fn walk(&self, feed: &mut dyn Feed, limits: Limits) -> Result<(Node, Expected)> {
+    /// Walks the variable. `context` gives its inflated bytes, and the offsets of pieces are in those.
+    pub fn walk(&self, context: &mut dyn WalkContext, limits: Limits) -> Result<(Node, Expected)> {
         let mut cursor = self.cursor();
-        let mut walk = Walk::new(feed, limits);
+        let mut walk = Walk::new(context, limits);
         let node = walk.describe(&mut cursor, 0)?;
         // The part that was not walked may hold text that is twice as long as declared.
         let end = cursor.position + if walk.stopped_early { 2 * cursor.remaining() } else { 0 };
@@ -93,7 +93,7 @@ impl Stream {
         &self,
         source: &dyn Source,
         expected: Expected,
-        ending: Ending,
+        ending: ZlibTrailer,
     ) -> Result<()> {
         let end = self.offset + self.len;
         gaps::check_unused(source, self.order, end - ending.unused..end)?;
@@ -107,7 +107,7 @@ impl Stream {
     }
 
     /// Checks the Adler-32. It may give a warning.
-    pub fn check_sum(&self, ending: Ending) -> Result<Option<&'static str>> {
+    pub fn check_sum(&self, ending: ZlibTrailer) -> Result<Option<&'static str>> {
         match ending.stored {
             Some(stored) if stored == ending.computed => Ok(None),
             Some(stored) if stored.swap_bytes() == ending.computed => Ok(Some(

@@ -3,49 +3,53 @@
 use matgpu_core::{ByteOrder, Dims, Encoding, Error, Result, Scalar, ShapeText, element_count};
 
 use super::cursor::{Cursor, Header, LONGEST_READ, read_in_steps};
-use super::syntax::{MI_UTF8, MI_UTF16, MI_UTF32, TAG_LEN, Tag};
+use super::spec::{MI_UTF8, MI_UTF16, MI_UTF32, TAG_LEN, Tag};
 use crate::number::unsigned;
 use crate::unicode::{Decoder, SPACE, rebuild_rows, utf16};
-use crate::{Feed, Input, Kind, Node, Piece, Role, Stored};
+use crate::{Input, Kind, Node, Piece, Role, Stored, WalkContext};
 
 /// The memory that transcoding takes at its peak, for each stored byte.
 const TRANSCODING_OVERHEAD: usize = 12;
 
 const SHORT_TEXT: &str = "it has fewer characters than its dimensions say";
 
-pub(super) fn describe(feed: &mut dyn Feed, cursor: &mut Cursor, header: &Header) -> Result<Node> {
-    let tag = data(feed.input(), cursor, header)?;
+pub(super) fn describe(
+    context: &mut dyn WalkContext,
+    cursor: &mut Cursor,
+    header: &Header,
+) -> Result<Node> {
+    let tag = data(context.input(), cursor, header)?;
     let mut shape = header.shape.clone();
     if tag.is_none() && !shape.contains(&0) {
         return Err(Error::corrupt("the array ends before its text"));
     }
-    if !feed.visitor().wants_data() {
+    if !context.visitor().wants_data() {
         return Ok(Node { shape, kind: Kind::Text { id: None } });
     }
     let count = element_count(&shape).ok_or_else(|| mismatch(&shape, 0))?;
     let mut encoding = Encoding::packed(Scalar::U16.into(), ByteOrder::NATIVE);
     let mut warning = None;
     let stored = match tag {
-        Some(tag) if tag.len > 0 && count > 0 => match fixed_width(feed.input(), tag, count)? {
+        Some(tag) if tag.len > 0 && count > 0 => match fixed_width(context.input(), tag, count)? {
             Some(scalar) => {
                 warning = fit_row(&mut shape, tag.len as usize / scalar.size(), tag)?;
                 encoding = Encoding::packed(scalar.into(), cursor.order);
                 Stored::Plain { offset: tag.offset }
             }
             None => {
-                feed.visitor().borrow(tag.len as usize * TRANSCODING_OVERHEAD)?;
+                context.visitor().borrow(tag.len as usize * TRANSCODING_OVERHEAD)?;
                 let units;
-                (units, warning) = transcode(feed.input(), tag, cursor.order, &mut shape)?;
+                (units, warning) = transcode(context.input(), tag, cursor.order, &mut shape)?;
                 Stored::Inline(units.into_iter().flat_map(u16::to_ne_bytes).collect())
             }
         },
         _ => Stored::Repeated(SPACE.to_ne_bytes().to_vec()),
     };
-    let id = feed.visitor().array(Role::Text, Scalar::U16.into(), &shape)?;
+    let id = context.visitor().array(Role::Text, Scalar::U16.into(), &shape)?;
     if let Some(warning) = warning {
-        feed.visitor().warn(Some(id), warning);
+        context.visitor().warn(Some(id), warning);
     }
-    feed.visitor().piece(id, Piece::whole(&shape, encoding, stored))?;
+    context.visitor().piece(id, Piece::whole(&shape, encoding, stored))?;
     Ok(Node { shape, kind: Kind::Text { id: Some(id) } })
 }
 
@@ -103,11 +107,11 @@ fn fixed_width(input: &mut dyn Input, tag: Tag, count: usize) -> Result<Option<S
     };
     // Old versions of Octave put one byte for each character under a 16-bit tag. Half as many
     // 16-bit characters as declared take as much room, but have zeros between them.
-    let is_bytes = tag.len == count as u64 && scalar.size() > 1 && {
-        let front = input.bytes(tag.offset, count.min(64))?;
-        let is_wide = |unit: &[u8; 2]| (unit[0] == 0) != (unit[1] == 0);
-        count % 2 == 1 || !front.as_chunks().0.iter().all(is_wide)
-    };
+    let is_wide = |unit: &[u8; 2]| (unit[0] == 0) != (unit[1] == 0);
+    let is_bytes = tag.len == count as u64
+        && (scalar.size() == 1
+            || count % 2 == 1
+            || !input.bytes(tag.offset, count.min(64))?.as_chunks().0.iter().all(is_wide));
     Ok(Some(if is_bytes { Scalar::U8 } else { scalar }))
 }
 

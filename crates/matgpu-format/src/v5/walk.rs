@@ -7,10 +7,10 @@ use matgpu_core::{Error, ErrorKind, Result, recurse};
 
 use super::cursor::{Cursor, Header, read_in_steps};
 use super::extent::Extent;
-use super::syntax::{self, Class, TAG_LEN, Tag};
+use super::spec::{self, Class, TAG_LEN, Tag};
 use super::{numbers, text};
 use crate::limits::Allowance;
-use crate::{Container, Feed, Fields, Kind, Limits, Node};
+use crate::{Container, Fields, Kind, Limits, Node, WalkContext};
 
 const MOST_FIELDS: u64 = 1 << 20;
 
@@ -18,7 +18,7 @@ const MOST_FIELDS: u64 = 1 << 20;
 type Table = (Option<String>, usize, Vec<u8>);
 
 pub(super) struct Walk<'a> {
-    feed: &'a mut dyn Feed,
+    context: &'a mut dyn WalkContext,
     pub allowance: Allowance,
     /// Cells of structs repeat one table of names thousands of times.
     known_fields: HashMap<Table, Fields>,
@@ -30,9 +30,9 @@ pub(super) struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub(super) fn new(feed: &'a mut dyn Feed, limits: Limits) -> Self {
+    pub(super) fn new(context: &'a mut dyn WalkContext, limits: Limits) -> Self {
         Self {
-            feed,
+            context,
             allowance: Allowance::new(limits),
             known_fields: HashMap::new(),
             last_table: Table::default(),
@@ -43,11 +43,11 @@ impl<'a> Walk<'a> {
 
     /// Describes the array that `cursor` is inside, and leaves the cursor at its true end.
     pub(super) fn describe(&mut self, cursor: &mut Cursor, depth: usize) -> Result<Node> {
-        let header = cursor.header(self.feed.input())?;
+        let header = cursor.header(self.context.input())?;
         let node = match header.flags.class {
-            Class::Numeric(_) => numbers::dense(self.feed, cursor, &header)?,
-            Class::Sparse => numbers::sparse(self.feed, cursor, &header)?,
-            Class::Char => return text::describe(self.feed, cursor, &header),
+            Class::Numeric(_) => numbers::dense(self.context, cursor, &header)?,
+            Class::Sparse => numbers::sparse(self.context, cursor, &header)?,
+            Class::Char => return text::describe(self.context, cursor, &header),
             Class::Cell | Class::Struct | Class::Object => {
                 return recurse(|| self.container(cursor, header, depth));
             }
@@ -66,7 +66,7 @@ impl<'a> Walk<'a> {
         let fields = match header.flags.class {
             Class::Cell => None,
             _ => {
-                let (table, width) = cursor.field_table(self.feed.input())?;
+                let (table, width) = cursor.field_table(self.context.input())?;
                 Some(self.fields(header.class_name, table, width)?)
             }
         };
@@ -75,7 +75,7 @@ impl<'a> Walk<'a> {
         // Most of a long list may be `[]`, or not wanted.
         let mut children = Vec::with_capacity(count.min(64));
         for index in 0..count {
-            if self.feed.visitor().is_finished()
+            if self.context.visitor().is_finished()
                 || self.extent.ends_before(cursor, self.allowance.values())
             {
                 self.stopped_early = true;
@@ -96,17 +96,17 @@ impl<'a> Walk<'a> {
         depth: usize,
         children: &mut Vec<(usize, Node)>,
     ) -> Result<()> {
-        let mut inner = cursor.matrix(self.feed.input())?;
+        let mut inner = cursor.matrix(self.context.input())?;
         let declared = inner.padded_end();
         if cursor.position < self.extent.bytes.start && !self.leads_to_extent(inner)? {
             inner.position = declared;
         } else if inner.remaining() > 0 {
-            if self.feed.visitor().enter(parent, index) {
+            if self.context.visitor().enter(parent, index) {
                 let node = self.describe(&mut inner, depth)?;
-                self.feed.visitor().leave();
+                self.context.visitor().leave();
                 if !node.is_empty_double() {
                     self.allowance.keep(1)?;
-                    self.feed.visitor().keep(node.footprint())?;
+                    self.context.visitor().keep(node.footprint())?;
                     children.push((index, node));
                 }
             } else {
@@ -115,7 +115,7 @@ impl<'a> Walk<'a> {
         }
         if !self.stopped_early {
             self.extent.has_false_length |= inner.position != declared;
-        } else if self.feed.visitor().is_finished() {
+        } else if self.context.visitor().is_finished() {
             self.extent.wanted_end = self.extent.wanted_end.min(declared);
         }
         cursor.pass(&inner);
@@ -126,12 +126,12 @@ impl<'a> Walk<'a> {
     fn leads_to_extent(&mut self, mut child: Cursor) -> Result<bool> {
         Ok(child.remaining() > 0
             && child.end > self.extent.bytes.start
-            && child.header(self.feed.input())?.flags.class.has_children())
+            && child.header(self.context.input())?.flags.class.has_children())
     }
 
     /// Finds the true end of an array that nobody wants.
     fn skip(&mut self, cursor: &mut Cursor, depth: usize) -> Result<()> {
-        let input = self.feed.input();
+        let input = self.context.input();
         let header = cursor.header(input)?;
         let per_element = match header.flags.class {
             Class::Cell => 1,
@@ -146,7 +146,7 @@ impl<'a> Walk<'a> {
         };
         let elements = Container { shape: &header.shape, fields: None }.child_count();
         for _ in 0..self.open(cursor, elements.saturating_mul(per_element), depth)? {
-            let mut inner = cursor.matrix(self.feed.input())?;
+            let mut inner = cursor.matrix(self.context.input())?;
             if inner.remaining() > 0 {
                 recurse(|| self.skip(&mut inner, depth + 1))?;
             }
@@ -177,14 +177,14 @@ impl<'a> Walk<'a> {
         let key = &mut self.last_table;
         (key.0, key.1) = (class, width);
         key.2.clear();
-        read_in_steps(self.feed.input(), table, width, |step| key.2.extend_from_slice(step))?;
+        read_in_steps(self.context.input(), table, width, |step| key.2.extend_from_slice(step))?;
         if let Some(fields) = self.known_fields.get(key) {
             return Ok(fields.clone());
         }
         self.allowance.keep(table.len as usize / width.min(64))?;
-        self.feed.visitor().keep(Fields::footprint(count as usize, table.len as usize))?;
-        let fields = Fields::new(key.0.as_deref(), key.2.chunks(width).map(syntax::name).collect());
-        fields.report_invalid(self.feed.visitor());
+        self.context.visitor().keep(Fields::footprint(count as usize, table.len as usize))?;
+        let fields = Fields::new(key.0.as_deref(), key.2.chunks(width).map(spec::name).collect());
+        fields.report_invalid(self.context.visitor());
         self.known_fields.insert(mem::take(key), fields.clone());
         Ok(fields)
     }

@@ -5,14 +5,14 @@ use matgpu_core::{
 };
 
 use super::elements::Elements;
-use super::hdf5::{Dataset, Datatype, Disk, Object, Target};
+use super::hdf5::{Dataset, Datatype, MetadataReader, Object, Referent};
 use crate::number::natural;
 use crate::unicode::{Decoder, rebuild_rows, utf16};
 use crate::{ArrayId, Kind, Node, Piece, Role, SparseParts, Stored, Visitor};
 
 /// Describes arrays and gives the visitor the pieces of those that it wants.
 pub(super) struct Arrays<'a> {
-    pub disk: &'a Disk<'a>,
+    pub metadata: &'a MetadataReader<'a>,
     pub visitor: &'a mut dyn Visitor,
 }
 
@@ -51,10 +51,10 @@ impl Arrays<'_> {
         if count == 0 {
             return self.empty(shape, None);
         }
-        let mut elements = Elements::new(self.disk, dataset)?;
-        self.disk.charge(count.saturating_mul(size_of::<usize>()))?;
+        let mut elements = Elements::new(self.metadata, dataset)?;
+        self.metadata.charge(count.saturating_mul(size_of::<usize>()))?;
         let points = (0..count)
-            .map(|index| elements.natural(self.disk, index))
+            .map(|index| elements.natural(self.metadata, index))
             .collect::<Result<Vec<_>>>()?;
         let mut decoder = Decoder::default();
         let points = decoder.utf32(points.into_iter().map(|point| point as u64));
@@ -81,9 +81,10 @@ impl Arrays<'_> {
         if rank == 0 {
             return Ok(dataset.shape);
         }
-        let mut elements = Elements::new(self.disk, dataset)?;
-        let mut shape =
-            (0..rank).map(|axis| elements.natural(self.disk, axis)).collect::<Result<Dims>>()?;
+        let mut elements = Elements::new(self.metadata, dataset)?;
+        let mut shape = (0..rank)
+            .map(|axis| elements.natural(self.metadata, axis))
+            .collect::<Result<Dims>>()?;
         shape.resize(rank.max(2), 1);
         Ok(shape)
     }
@@ -107,15 +108,15 @@ impl Arrays<'_> {
         class: Option<Scalar>,
         rows: u64,
     ) -> Result<Node> {
-        let disk = self.disk;
-        let links = group.links(disk)?;
+        let metadata = self.metadata;
+        let links = group.links(metadata)?;
         let part = |name: &str| match links
             .iter()
             .find(|link| link.name == name)
             .map(|link| link.target)
         {
-            Some(Target::Object(address)) => {
-                Ok::<_, Error>(Some(Object::read(disk, address)?.dataset(disk)?))
+            Some(Referent::Object(address)) => {
+                Ok::<_, Error>(Some(Object::read(metadata, address)?.dataset(metadata)?))
             }
             _ => Ok(None),
         };
@@ -136,7 +137,7 @@ impl Arrays<'_> {
 
         let rows = natural(rows as f64)?;
         let columns = starts.count() - 1;
-        let nonzeros = Elements::new(disk, starts.clone())?.natural(disk, columns)?;
+        let nonzeros = Elements::new(metadata, starts.clone())?.natural(metadata, columns)?;
         let [index_count, value_count] =
             [&indices, &values].map(|part| part.as_ref().map_or(0, Dataset::count));
         if nonzeros > index_count.min(value_count) {
@@ -176,7 +177,7 @@ impl Arrays<'_> {
         let count = dataset.count();
         let axis = dataset.shape.iter().position(|&extent| extent == count);
         let id = self.visitor.array(role, element, &[count, 1])?;
-        dataset.pieces(self.disk, encoding, None, &mut |mut piece| {
+        dataset.pieces(self.metadata, encoding, None, &mut |mut piece| {
             let axis =
                 axis.filter(|&axis| element_count(&piece.extent) == Some(piece.extent[axis]));
             let axis =
@@ -210,7 +211,8 @@ impl Arrays<'_> {
         dataset.check_filters()?;
         let id = self.visitor.array(role, element, &dataset.shape)?;
         let bounds = self.visitor.bounds(id);
-        dataset.pieces(self.disk, encoding, bounds, &mut |piece| self.visitor.piece(id, piece))?;
+        dataset
+            .pieces(self.metadata, encoding, bounds, &mut |piece| self.visitor.piece(id, piece))?;
         Ok(Some(id))
     }
 }

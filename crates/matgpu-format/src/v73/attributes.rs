@@ -2,7 +2,7 @@
 
 use matgpu_core::{Result, Scalar};
 
-use super::hdf5::{Attribute, AttributeValue, Disk, Object};
+use super::hdf5::{Attribute, AttributeValue, MetadataReader, Object};
 
 const OLD_OBJECT: u64 = 2;
 
@@ -27,11 +27,11 @@ pub(super) struct Attributes {
 }
 
 impl Attributes {
-    pub(super) fn read(disk: &Disk, object: &Object) -> Result<Self> {
+    pub(super) fn read(metadata: &MetadataReader, object: &Object) -> Result<Self> {
         let mut found =
             Self { class: Class::Absent, is_empty: false, sparse_rows: None, fields: None };
         let (mut class, mut object_kind) = (None, 0);
-        object.attributes(disk, "MATLAB_", |Attribute { name, value }| {
+        object.attributes(metadata, "MATLAB_", |Attribute { name, value }| {
             match (name.as_str(), value) {
                 ("MATLAB_class", value) => class = Some(value),
                 ("MATLAB_fields", value) => found.fields = Some(value),
@@ -49,7 +49,7 @@ impl Attributes {
             }
             // This is how h5py stores a `str`.
             Some(AttributeValue::Sequences(ids)) => {
-                Class::new(&disk.strings(&ids)?.concat(), object_kind)
+                Class::new(&metadata.strings(&ids)?.concat(), object_kind)
             }
             _ => Class::Absent,
         };

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use matgpu_core::{ByteOrder, Encoding, Error, ErrorKind, Result, Scalar, element_count};
 
-use super::hdf5::{Dataset, Datatype, Disk, Layout};
+use super::hdf5::{Dataset, Datatype, Layout, MetadataReader};
 use crate::filters::Unfilter;
 use crate::number::{natural, read_number, unsigned};
 use crate::zlib::LARGEST_RATIO;
@@ -21,9 +21,9 @@ pub(super) struct Elements {
 impl Elements {
     const WINDOW_LEN: usize = 1 << 15;
 
-    pub(super) fn new(disk: &Disk, mut dataset: Dataset) -> Result<Self> {
+    pub(super) fn new(metadata: &MetadataReader, mut dataset: Dataset) -> Result<Self> {
         let count = dataset.count();
-        if (count * dataset.element_size) as u64 / LARGEST_RATIO > disk.source.size() {
+        if (count * dataset.element_size) as u64 / LARGEST_RATIO > metadata.source.size() {
             return Err(Error::corrupt(format!("the file is too small to hold {count} elements")));
         }
         let (window, bytes) = match &mut dataset.layout {
@@ -34,29 +34,29 @@ impl Elements {
     }
 
     /// The stored bytes of an element, whose index is below the dataset's count.
-    pub(super) fn get(&mut self, disk: &Disk, index: usize) -> Result<&[u8]> {
+    pub(super) fn get(&mut self, metadata: &MetadataReader, index: usize) -> Result<&[u8]> {
         if !self.window.contains(&index) {
-            self.load(disk, index).inspect_err(|_| self.window = 0..0)?;
+            self.load(metadata, index).inspect_err(|_| self.window = 0..0)?;
         }
         let size = self.dataset.element_size;
         Ok(&self.bytes[(index - self.window.start) * size..][..size])
     }
 
-    pub(super) fn address(&mut self, disk: &Disk, index: usize) -> Result<u64> {
-        let bytes = self.get(disk, index)?;
+    pub(super) fn address(&mut self, metadata: &MetadataReader, index: usize) -> Result<u64> {
+        let bytes = self.get(metadata, index)?;
         Ok(match bytes.try_into() {
-            Ok(word) if disk.offset_size == 8 => u64::from_le_bytes(word),
-            _ => unsigned(&bytes[..disk.offset_size.into()], ByteOrder::Little),
+            Ok(word) if metadata.offset_size == 8 => u64::from_le_bytes(word),
+            _ => unsigned(&bytes[..metadata.offset_size.into()], ByteOrder::Little),
         })
     }
 
     /// An element that is a size, an index or a character.
-    pub(super) fn natural(&mut self, disk: &Disk, index: usize) -> Result<usize> {
+    pub(super) fn natural(&mut self, metadata: &MetadataReader, index: usize) -> Result<usize> {
         let encoding = self.dataset.real_encoding()?;
-        natural(read_number(encoding.scalar, encoding.order, self.get(disk, index)?))
+        natural(read_number(encoding.scalar, encoding.order, self.get(metadata, index)?))
     }
 
-    fn load(&mut self, disk: &Disk, index: usize) -> Result<()> {
+    fn load(&mut self, metadata: &MetadataReader, index: usize) -> Result<()> {
         let Dataset { shape, element_size, layout, .. } = &self.dataset;
         let (count, size) = (self.dataset.count(), *element_size);
         // Whole layers of chunks along the slowest axis, so that no chunk is inflated twice.
@@ -70,8 +70,8 @@ impl Elements {
         self.window = start..count.min(start + Self::WINDOW_LEN.next_multiple_of(step));
         resize(&mut self.bytes, self.window.len() * size)?;
         if let Layout::Contiguous { offset } = layout {
-            disk.charge(self.bytes.len())?;
-            return disk.source.read_at(offset + (start * size) as u64, &mut self.bytes);
+            metadata.charge(self.bytes.len())?;
+            return metadata.source.read_at(offset + (start * size) as u64, &mut self.bytes);
         }
 
         let mut bounds: Vec<_> = shape.iter().map(|&extent| 0..extent).collect();
@@ -79,7 +79,7 @@ impl Elements {
         let opaque =
             Encoding { stride: size, ..Encoding::packed(Scalar::U8.into(), ByteOrder::Little) };
         let mut decoder = Decoder::default();
-        self.dataset.pieces(disk, opaque, Some(bounds), &mut |piece| {
+        self.dataset.pieces(metadata, opaque, Some(bounds), &mut |piece| {
             match (&piece.stored, layout) {
                 (Stored::Repeated(fill), Layout::Unallocated { .. }) => {
                     self.bytes
@@ -91,7 +91,7 @@ impl Elements {
                     run.chunks_exact_mut(size).for_each(|element| element.copy_from_slice(fill));
                 }),
                 _ => {
-                    let decoded = decoder.decode(disk, &piece)?;
+                    let decoded = decoder.decode(metadata, &piece)?;
                     each_run(&piece, shape, |from, at, len| {
                         self.bytes[(at - start) * size..][..len * size]
                             .copy_from_slice(&decoded[from * size..][..len * size]);
@@ -124,21 +124,21 @@ struct Decoder {
 }
 
 impl Decoder {
-    fn decode<'a>(&'a mut self, disk: &Disk, piece: &'a Piece) -> Result<&'a [u8]> {
+    fn decode<'a>(&'a mut self, metadata: &MetadataReader, piece: &'a Piece) -> Result<&'a [u8]> {
         /// Inflating this many bytes counts as much as reading one.
         const DISCOUNT: usize = 64;
         match &piece.stored {
             Stored::Inline(bytes) | Stored::Repeated(bytes) => return Ok(bytes),
             Stored::Plain { offset } => {
-                disk.charge(piece.decoded_len())?;
+                metadata.charge(piece.decoded_len())?;
                 resize(&mut self.decoded, piece.decoded_len())?;
-                disk.source.read_at(*offset, &mut self.decoded)?;
+                metadata.source.read_at(*offset, &mut self.decoded)?;
             }
             Stored::Filtered { offset, len, filters } => {
-                disk.charge(len + piece.decoded_len() / DISCOUNT)?;
+                metadata.charge(len + piece.decoded_len() / DISCOUNT)?;
                 resize(&mut self.stored, *len)?;
                 resize(&mut self.decoded, piece.decoded_len())?;
-                disk.source.read_at(*offset, &mut self.stored)?;
+                metadata.source.read_at(*offset, &mut self.stored)?;
                 let unfilter = self.unfilter.get_or_insert_default();
                 unfilter
                     .decode(&self.stored, filters, &mut self.decoded)

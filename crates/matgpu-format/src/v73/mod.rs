@@ -12,7 +12,7 @@ mod walk;
 
 use matgpu_core::{Error, Result};
 
-use self::hdf5::{Disk, Link, Object, Superblock, Target};
+use self::hdf5::{Link, MetadataReader, Object, Referent, Superblock};
 use self::walk::Walk;
 use crate::catalog::{Entry, Listing, Location};
 use crate::source::check_range;
@@ -25,7 +25,7 @@ const HIDDEN: [&str; 2] = ["#refs#", "#subsystem#"];
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Variable {
     superblock: Superblock,
-    target: Target,
+    target: Referent,
 }
 
 impl Variable {
@@ -35,7 +35,8 @@ impl Variable {
         limits: Limits,
         visitor: &mut dyn Visitor,
     ) -> Result<Node> {
-        Walk::new(&Disk::new(source, &self.superblock), limits, visitor).describe(self.target)
+        Walk::new(&MetadataReader::new(source, &self.superblock), limits, visitor)
+            .describe(self.target)
     }
 }
 
@@ -43,31 +44,31 @@ impl Variable {
 pub(crate) fn list(source: &dyn Source, limits: Limits) -> Result<Option<Listing>> {
     let Some(base) = Superblock::find(source)? else { return Ok(None) };
     let superblock = Superblock::read(source, base).map_err(|fault| Error::from(fault).at(base))?;
-    let disk = &Disk::new(source, &superblock);
+    let metadata = &MetadataReader::new(source, &superblock);
     let cut = check_range(source.size(), 0, superblock.file_size).err();
     let explain = |error: Error| cut.clone().unwrap_or(error);
 
-    let links = Object::read(disk, superblock.root).and_then(|root| root.links(disk));
+    let links = Object::read(metadata, superblock.root).and_then(|root| root.links(metadata));
     let mut links =
-        links.map_err(|fault| explain(Error::from(fault).at(disk.offset(superblock.root))))?;
+        links.map_err(|fault| explain(Error::from(fault).at(metadata.offset(superblock.root))))?;
     links.retain(|link| !HIDDEN.contains(&link.name.as_str()));
     limits.check_variables(links.len())?;
-    if base == 0 && links.first().is_some_and(|link| is_from_octave(disk, link)) {
+    if base == 0 && links.first().is_some_and(|link| is_from_octave(metadata, link)) {
         return Err(identify::octave("HDF5"));
     }
 
     let entry = |Link { name, target }| {
-        let mut head = Walk::new(disk, limits, &mut Nothing).describe(target);
+        let mut head = Walk::new(metadata, limits, &mut Nothing).describe(target);
         if cut.is_some() {
             // Headers and data lie anywhere, so only a walk shows what the cut has spared.
-            head = Walk::new(disk, limits, &mut Everything)
+            head = Walk::new(metadata, limits, &mut Everything)
                 .describe(target)
                 .and(head)
                 .map_err(explain);
         }
         let offset = match target {
-            Target::Object(address) => disk.offset(address),
-            Target::Path => base,
+            Referent::Object(address) => metadata.offset(address),
+            Referent::Path => base,
         };
         Entry { name, head, offset, location: Location::Hdf5(Variable { superblock, target }) }
     };
@@ -77,11 +78,11 @@ pub(crate) fn list(source: &dyn Source, limits: Limits) -> Result<Option<Listing
     Ok(Some(Listing { entries, damage, ..Listing::default() }))
 }
 
-fn is_from_octave(disk: &Disk, link: &Link) -> bool {
-    let Target::Object(address) = link.target else { return false };
+fn is_from_octave(metadata: &MetadataReader, link: &Link) -> bool {
+    let Referent::Object(address) = link.target else { return false };
     let mut is_marked = false;
-    let search = Object::read(disk, address)
-        .and_then(|object| object.attributes(disk, "OCTAVE_NEW_FORMAT", |_| is_marked = true));
+    let search = Object::read(metadata, address)
+        .and_then(|object| object.attributes(metadata, "OCTAVE_NEW_FORMAT", |_| is_marked = true));
     search.is_ok() && is_marked
 }
 

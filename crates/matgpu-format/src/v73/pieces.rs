@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use matgpu_core::{Dims, Encoding, Error, Result};
 
-use super::hdf5::{Chunk, Chunking, Dataset, Disk, Layout};
+use super::hdf5::{Chunk, Chunking, Dataset, Layout, MetadataReader};
 use crate::zlib::LARGEST_RATIO;
 use crate::{Filter, Filters, Piece, Stored};
 
@@ -20,7 +20,7 @@ impl Dataset {
     /// Emits, in storage order, pieces that cover `bounds`, or else the whole array.
     pub(super) fn pieces(
         &self,
-        disk: &Disk,
+        metadata: &MetadataReader,
         encoding: Encoding,
         bounds: Option<Vec<Range<usize>>>,
         emit: &mut dyn FnMut(Piece) -> Result<()>,
@@ -43,8 +43,8 @@ impl Dataset {
                 let wanted: Vec<_> =
                     bounds.into_iter().zip(&chunking.extent).zip(shape).map(align).collect();
                 let filters = chunking.filters(self.element_size)?;
-                let chunks = chunking.chunks(disk, self.element_size, &wanted)?;
-                let mut grid = Grid { disk, shape, chunking, encoding, filters, wanted, emit };
+                let chunks = chunking.chunks(metadata, self.element_size, &wanted)?;
+                let mut grid = Grid { metadata, shape, chunking, encoding, filters, wanted, emit };
                 return grid.cover(&chunks, shape.len() - 1);
             }
         };
@@ -54,7 +54,7 @@ impl Dataset {
 
 /// The wanted part of a chunked array.
 struct Grid<'a> {
-    disk: &'a Disk<'a>,
+    metadata: &'a MetadataReader<'a>,
     shape: &'a [usize],
     chunking: &'a Chunking,
     encoding: Encoding,
@@ -112,7 +112,7 @@ impl Grid<'_> {
 
         let needed = (extent.iter().product::<usize>() * self.encoding.stride) as u64;
         let len = if chunk.len == 0 && self.filters.is_empty() { needed } else { chunk.len };
-        let offset = self.disk.locate(chunk.address, len)?;
+        let offset = self.metadata.locate(chunk.address, len)?;
         let is_possible = match filters[..] {
             [] => needed == len,
             _ if filters.contains(&Filter::Deflate) => needed / LARGEST_RATIO < len,

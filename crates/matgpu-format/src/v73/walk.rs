@@ -7,7 +7,7 @@ use matgpu_core::{Dims, Error, ErrorKind, Result, recurse};
 use super::arrays::{Arrays, check_empty};
 use super::attributes::{Attributes, Class};
 use super::elements::Elements;
-use super::hdf5::{AttributeValue, Dataset, Datatype, Disk, Object, Target};
+use super::hdf5::{AttributeValue, Dataset, Datatype, MetadataReader, Object, Referent};
 use crate::limits::Allowance;
 use crate::{Container, Fields, Kind, Limits, Node, Visitor};
 
@@ -31,15 +31,19 @@ pub(super) struct Walk<'a> {
 /// Where the children of a container are.
 enum Children {
     /// The members of a group, in the order of the fields.
-    Links(Vec<Target>),
+    Links(Vec<Referent>),
     /// The references of a cell array, or those of each field of a struct array.
     References(Vec<Elements>),
 }
 
 impl<'a> Walk<'a> {
-    pub(super) fn new(disk: &'a Disk, limits: Limits, visitor: &'a mut dyn Visitor) -> Self {
+    pub(super) fn new(
+        metadata: &'a MetadataReader,
+        limits: Limits,
+        visitor: &'a mut dyn Visitor,
+    ) -> Self {
         Self {
-            arrays: Arrays { disk, visitor },
+            arrays: Arrays { metadata, visitor },
             allowance: Allowance::new(limits),
             ancestors: Vec::new(),
             opened: HashSet::new(),
@@ -49,10 +53,10 @@ impl<'a> Walk<'a> {
         }
     }
 
-    pub(super) fn describe(&mut self, target: Target) -> Result<Node> {
-        let Target::Object(address) = target else { return Ok(opaque("HDF5 link", &[])) };
+    pub(super) fn describe(&mut self, target: Referent) -> Result<Node> {
+        let Referent::Object(address) = target else { return Ok(opaque("HDF5 link", &[])) };
         let node =
-            self.object(address).map_err(|error| error.at(self.arrays.disk.offset(address)))?;
+            self.object(address).map_err(|error| error.at(self.arrays.metadata.offset(address)))?;
         if node.is_empty_double() {
             self.known_empty = Some(address);
         }
@@ -60,15 +64,16 @@ impl<'a> Walk<'a> {
     }
 
     fn object(&mut self, address: u64) -> Result<Node> {
-        let disk = self.arrays.disk;
-        let object = Object::read(disk, address)?;
-        let Attributes { class, is_empty, sparse_rows, fields } = Attributes::read(disk, &object)?;
+        let metadata = self.arrays.metadata;
+        let object = Object::read(metadata, address)?;
+        let Attributes { class, is_empty, sparse_rows, fields } =
+            Attributes::read(metadata, &object)?;
         let scalar = if let Class::Numeric(scalar) = class { Some(scalar) } else { None };
         match (class, sparse_rows) {
             (Class::Opaque(class), _) if class == "function_handle" => Ok(opaque(&class, &[1, 1])),
             (Class::Opaque(class), _) => Ok(opaque(&class, &[])),
             (class, _) if object.is_dataset() => {
-                let dataset = object.dataset(disk)?;
+                let dataset = object.dataset(metadata)?;
                 match is_empty {
                     true => self.empty(dataset, class, fields),
                     false => self.dataset(address, dataset, class),
@@ -96,7 +101,7 @@ impl<'a> Walk<'a> {
             (Class::Char, Datatype::Number(_)) => self.arrays.text(dataset),
             (Class::Cell, Datatype::Reference) => {
                 let shape = dataset.shape.clone();
-                let references = vec![Elements::new(self.arrays.disk, dataset)?];
+                let references = vec![Elements::new(self.arrays.metadata, dataset)?];
                 self.container(address, shape, None, Children::References(references))
             }
             (_, datatype) => Ok(opaque(datatype.name(), &dataset.shape)),
@@ -134,7 +139,7 @@ impl<'a> Walk<'a> {
         names: Option<AttributeValue>,
         may_be_array: bool,
     ) -> Result<Node> {
-        let (mut names, links) = (self.field_names(names)?, group.links(self.arrays.disk)?);
+        let (mut names, links) = (self.field_names(names)?, group.links(self.arrays.metadata)?);
         let mut positions: HashMap<_, _> =
             links.iter().map(|link| (&link.name, (link.target, false))).collect();
         let mut targets = Vec::with_capacity(links.len());
@@ -160,15 +165,15 @@ impl<'a> Walk<'a> {
     }
 
     /// The references of each field if these are the members of a struct array, else nothing.
-    fn struct_array(&self, members: &[Target]) -> Result<Vec<Elements>> {
-        let disk = self.arrays.disk;
+    fn struct_array(&self, members: &[Referent]) -> Result<Vec<Elements>> {
+        let metadata = self.arrays.metadata;
         let mut columns: Vec<Elements> = Vec::new();
         for &member in members {
             let shape = columns.first().map(|first| &first.dataset.shape);
-            match (classless_references(disk, member)?, shape) {
+            match (classless_references(metadata, member)?, shape) {
                 (None, None) => break,
                 (Some(dataset), _) if shape.is_none_or(|shape| *shape == dataset.shape) => {
-                    columns.push(Elements::new(disk, dataset)?);
+                    columns.push(Elements::new(metadata, dataset)?);
                 }
                 _ => return Err(Error::corrupt("the fields of a struct array differ in shape")),
             }
@@ -177,20 +182,20 @@ impl<'a> Walk<'a> {
     }
 
     fn field_names(&self, listed: Option<AttributeValue>) -> Result<Vec<String>> {
-        let disk = self.arrays.disk;
+        let metadata = self.arrays.metadata;
         match listed {
-            Some(AttributeValue::Sequences(ids)) => Ok(disk.strings(&ids)?),
+            Some(AttributeValue::Sequences(ids)) => Ok(metadata.strings(&ids)?),
             // A list too long for an attribute is a dataset.
             Some(AttributeValue::Reference(address)) => {
-                let dataset = Object::read(disk, address)?.dataset(disk)?;
+                let dataset = Object::read(metadata, address)?.dataset(metadata)?;
                 if dataset.datatype != Datatype::Sequence {
                     return Err(Error::corrupt("the list of field names does not hold text"));
                 }
                 let count = dataset.count();
-                disk.charge(count.saturating_mul(size_of::<String>()))?;
-                let (mut elements, mut names) = (Elements::new(disk, dataset)?, Vec::new());
+                metadata.charge(count.saturating_mul(size_of::<String>()))?;
+                let (mut elements, mut names) = (Elements::new(metadata, dataset)?, Vec::new());
                 for index in 0..count {
-                    names.extend(disk.strings(elements.get(disk, index)?)?);
+                    names.extend(metadata.strings(elements.get(metadata, index)?)?);
                 }
                 Ok(names)
             }
@@ -268,12 +273,12 @@ impl<'a> Walk<'a> {
             Children::Links(targets) => targets[index],
             Children::References(columns) => {
                 let (element, field) = (index / columns.len(), index % columns.len());
-                match columns[field].address(self.arrays.disk, element)? {
+                match columns[field].address(self.arrays.metadata, element)? {
                     // A null reference is an element that was never assigned.
                     address if address == 0 || Some(address) == self.known_empty => {
                         return Ok(None);
                     }
-                    address => Target::Object(address),
+                    address => Referent::Object(address),
                 }
             }
         };
@@ -282,13 +287,14 @@ impl<'a> Walk<'a> {
 }
 
 /// A field of a struct array. In a 1x1 struct the same dataset would have the class `cell`.
-fn classless_references(disk: &Disk, member: Target) -> Result<Option<Dataset>> {
-    let Target::Object(address) = member else { return Ok(None) };
-    let object = Object::read(disk, address)?;
-    if !object.is_dataset() || !matches!(Attributes::read(disk, &object)?.class, Class::Absent) {
+fn classless_references(metadata: &MetadataReader, member: Referent) -> Result<Option<Dataset>> {
+    let Referent::Object(address) = member else { return Ok(None) };
+    let object = Object::read(metadata, address)?;
+    if !object.is_dataset() || !matches!(Attributes::read(metadata, &object)?.class, Class::Absent)
+    {
         return Ok(None);
     }
-    Ok(Some(object.dataset(disk)?).filter(|dataset| dataset.datatype == Datatype::Reference))
+    Ok(Some(object.dataset(metadata)?).filter(|dataset| dataset.datatype == Datatype::Reference))
 }
 
 fn opaque(class: &str, shape: &[usize]) -> Node {

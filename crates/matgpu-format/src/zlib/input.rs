@@ -3,7 +3,7 @@
 use std::{cell::Cell, mem};
 
 use adler32furious::Adler32;
-use matgpu_core::{Ending, Error, Result};
+use matgpu_core::{Error, Result, ZlibTrailer};
 use sirocco::inflate;
 
 use super::compressed::Compressed;
@@ -113,7 +113,7 @@ impl<'a> StreamInput<'a> {
     }
 
     /// Inflates the rest, but gives up past `longest` bytes.
-    pub fn finish(&mut self, longest: u64) -> Result<Ending> {
+    pub fn finish(&mut self, longest: u64) -> Result<ZlibTrailer> {
         while !matches!(self.state, State::Ended) && self.inflated() <= longest {
             self.inflate_more(longest + 1)?;
         }
@@ -122,7 +122,7 @@ impl<'a> StreamInput<'a> {
         }
         let stored = self.compressed.take::<TRAILER_LEN>()?.map(u32::from_be_bytes);
         let unused = self.compressed.remaining();
-        Ok(Ending { len: self.inflated(), computed: self.adler.checksum(), stored, unused })
+        Ok(ZlibTrailer { len: self.inflated(), computed: self.adler.checksum(), stored, unused })
     }
 
     fn inflated(&self) -> u64 {

@@ -17,15 +17,15 @@ pub use self::stretch::{STRETCH_LEN, Seam, Stretch, StretchInflater};
 pub(crate) const LARGEST_RATIO: u64 = 1032;
 
 /// Inflates whole streams of known size. Reuse one: its tables are large.
-pub struct Inflater(Box<inflate::Decoder>);
+pub struct ChunkInflater(Box<inflate::Decoder>);
 
-impl Default for Inflater {
+impl Default for ChunkInflater {
     fn default() -> Self {
         Self(Box::new(inflate::Decoder::new(Format::Zlib)))
     }
 }
 
-impl Inflater {
+impl ChunkInflater {
     /// Inflates `stream` into the front of `output`, checks its Adler-32 and gives the length.
     pub fn inflate(&mut self, stream: &[u8], output: &mut [u8]) -> Result<usize> {
         self.0.reset();

@@ -6,7 +6,8 @@ use matgpu_core::{ByteOrder, ElementType, Error, ErrorKind, Result, Scalar, elem
 use matgpu_format::filters::Unfilter;
 use matgpu_format::zlib::StreamInput;
 use matgpu_format::{
-    ArrayId, Catalog, Entry, Feed, Input, Node, Piece, Role, Source, SourceInput, Stored, Visitor,
+    ArrayId, Catalog, Entry, Input, Node, Piece, Role, Source, SourceInput, Stored, Visitor,
+    WalkContext,
 };
 
 /// An array as little-endian column-major bytes.
@@ -42,7 +43,7 @@ pub(crate) fn load(catalog: &Catalog, entry: &Entry, room: usize) -> Result<(Nod
             input()?.read_exact(0, &mut inflated)?;
             let mut loader = Loader::new(&inflated, room);
             let (node, expected) = stream.walk(&mut loader, catalog.limits())?;
-            let ending = ending;
+
             stream.check_lengths(catalog.source(), expected, ending)?;
             stream.check_sum(ending)?;
             (node, loader.arrays)
@@ -87,7 +88,7 @@ impl<'a> Loader<'a> {
     }
 }
 
-impl Feed for Loader<'_> {
+impl WalkContext for Loader<'_> {
     fn input(&mut self) -> &mut dyn Input {
         &mut self.input
     }

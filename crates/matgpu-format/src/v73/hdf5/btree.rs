@@ -4,11 +4,11 @@
 
 use hdf5_reader::io::Cursor;
 
-use super::{Disk, Result, damaged};
+use super::{MetadataReader, Result, damaged};
 
 /// One traversal of a tree whose keys are left as bytes.
 pub(super) struct Tree<'a> {
-    pub(super) disk: &'a Disk<'a>,
+    pub(super) metadata: &'a MetadataReader<'a>,
     /// 0 for a group and 1 for chunks.
     pub(super) kind: u8,
     pub(super) key_len: usize,
@@ -25,8 +25,8 @@ impl Tree<'_> {
 
     /// Levels must fall by one at each step, which rules out cycles.
     fn node(&mut self, address: u64, expected_level: Option<u8>) -> Result<()> {
-        let offset_size = usize::from(self.disk.offset_size);
-        let (level, count) = match self.disk.bytes(address, 8)?[..] {
+        let offset_size = usize::from(self.metadata.offset_size);
+        let (level, count) = match self.metadata.bytes(address, 8)?[..] {
             [b'T', b'R', b'E', b'E', kind, level, low, high]
                 if kind == self.kind && expected_level.is_none_or(|expected| expected == level) =>
             {
@@ -35,10 +35,10 @@ impl Tree<'_> {
             _ => return Err(damaged("a B-tree node is not where its parent says")),
         };
         let (header_len, entry_len) = (8 + 2 * offset_size, self.key_len + offset_size);
-        let node = self.disk.bytes(address, header_len + count * entry_len + self.key_len)?;
+        let node = self.metadata.bytes(address, header_len + count * entry_len + self.key_len)?;
         for index in 0..count {
             let (key, rest) = node[header_len + index * entry_len..].split_at(self.key_len);
-            let child = Cursor::new(rest).read_offset(self.disk.offset_size)?;
+            let child = Cursor::new(rest).read_offset(self.metadata.offset_size)?;
             if level == 0 {
                 (self.visit)(key, child)?;
             } else if (self.is_wanted)(key, &rest[offset_size..][..self.key_len]) {

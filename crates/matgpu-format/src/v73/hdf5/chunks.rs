@@ -11,7 +11,7 @@ use hdf5_reader::messages::layout::ChunkIndexing;
 use matgpu_core::Dims;
 
 use super::btree::Tree;
-use super::{Chunking, Disk, Result, contained, damaged};
+use super::{Chunking, MetadataReader, Result, contained, damaged};
 
 /// A chunk that was written.
 pub(crate) struct Chunk {
@@ -34,7 +34,7 @@ impl Chunking {
     /// axes, is not empty, and starts where a chunk would.
     pub(crate) fn chunks(
         &self,
-        disk: &Disk,
+        metadata: &MetadataReader,
         element_size: usize,
         wanted: &[Range<usize>],
     ) -> Result<Vec<Chunk>> {
@@ -45,19 +45,19 @@ impl Chunking {
             axes().map(|(range, &dim)| (range.end as u64 - 1) / u64::from(dim)).collect();
         let mut chunks = Vec::new();
         // Chunks never overlap, which bounds the list however often the index repeats itself.
-        let mut unused_len = disk.source.size();
+        let mut unused_len = metadata.source.size();
         let mut add =
             |offsets: &mut dyn DoubleEndedIterator<Item = u64>, address, len, filter_mask| {
                 let origin = self.origin(offsets)?;
                 if origin.iter().zip(wanted).all(|(start, range)| range.contains(start)) {
-                    disk.locate(address, len)?;
+                    metadata.locate(address, len)?;
                     unused_len = unused_len.checked_sub(len.max(1)).ok_or_else(overlapping)?;
                     chunks.push(Chunk { origin, address, len, filter_mask });
                 }
                 Ok(())
             };
         if let Some(index) = &self.index {
-            for entry in contained(|| self.entries(disk, index, element_size, &first, &last))? {
+            for entry in contained(|| self.entries(metadata, index, element_size, &first, &last))? {
                 add(&mut entry.offsets.into_iter(), entry.address, entry.size, entry.filter_mask)?;
             }
         } else {
@@ -73,7 +73,8 @@ impl Chunking {
                 let (len, filter_mask) = (cursor.read_u32_le()?, cursor.read_u32_le()?);
                 add(&mut key_offsets(key, rank), address, len.into(), filter_mask)
             };
-            Tree { disk, kind: 1, key_len: 8 * (rank + 2), is_wanted, visit }.walk(self.address)?;
+            Tree { metadata, kind: 1, key_len: 8 * (rank + 2), is_wanted, visit }
+                .walk(self.address)?;
         }
         chunks.sort_unstable_by(compare);
         if !chunks.is_sorted_by(|a, b| compare(a, b).is_lt()) {
@@ -97,7 +98,7 @@ impl Chunking {
     /// At least the entries from grid position `first` to `last`, from an index of HDF5 1.10.
     fn entries(
         &self,
-        disk: &Disk,
+        metadata: &MetadataReader,
         index: &ChunkIndexing,
         element_size: usize,
         first: &[u64],
@@ -105,7 +106,7 @@ impl Chunking {
     ) -> Result<Vec<ChunkEntry>> {
         const MOST_LOOKUPS: u64 = 1 << 16;
         let Self { address, dims, space, .. } = self;
-        let (offsets, lengths, rank) = (disk.offset_size, disk.length_size, dims.len());
+        let (offsets, lengths, rank) = (metadata.offset_size, metadata.length_size, dims.len());
         // Arrays number their entries over the largest shape that the dataset may grow to.
         let largest = space.max_dims.as_deref().unwrap_or(&space.dims);
         let bounds = Some((first, last));
@@ -124,10 +125,10 @@ impl Chunking {
                 dims,
                 element_size,
                 bounds,
-                disk.source.size(),
+                metadata.source.size(),
             )?,
             ChunkIndexing::FixedArray { .. } => collect_fixed_array_chunk_entries_storage(
-                disk,
+                metadata,
                 *address,
                 offsets,
                 lengths,
@@ -137,11 +138,11 @@ impl Chunking {
             )?,
             ChunkIndexing::ExtensibleArray { .. } => {
                 // The library would reserve room for any number of entries that take no bytes.
-                if disk.bytes(*address, 7)?[6] < offsets {
+                if metadata.bytes(*address, 7)?[6] < offsets {
                     return Err(damaged("the entries of a chunk index are too short"));
                 }
                 collect_extensible_array_chunk_entries_storage(
-                    disk,
+                    metadata,
                     *address,
                     offsets,
                     lengths,
@@ -152,7 +153,7 @@ impl Chunking {
                 )?
             }
             ChunkIndexing::BTreeV2 => chunk_index::collect_v2_chunk_entries_storage(
-                disk,
+                metadata,
                 *address,
                 offsets,
                 lengths,

@@ -8,7 +8,7 @@ use hdf5_reader::messages::{self, fill_value};
 use matgpu_core::{Dims, Error, ShapeText, element_count};
 
 use super::object::parse;
-use super::{Datatype, Disk, Object, Result, damaged, to_usize};
+use super::{Datatype, MetadataReader, Object, Result, damaged, to_usize};
 use crate::{Filter, Filters};
 
 const HIGHEST_RANK: usize = 32;
@@ -62,16 +62,19 @@ impl Object {
     }
 
     /// A dataset that we cannot deliver has [`Datatype::Other`] and no data.
-    pub(crate) fn dataset(&self, disk: &Disk) -> Result<Dataset> {
+    pub(crate) fn dataset(&self, metadata: &MetadataReader) -> Result<Dataset> {
         let incomplete = || damaged("a dataset lacks its shape, type or layout");
         let space = self
-            .decode(disk, messages::MSG_DATASPACE, |bytes| parse(disk, bytes, dataspace::parse))?
+            .decode(metadata, messages::MSG_DATASPACE, |bytes| {
+                parse(metadata, bytes, dataspace::parse)
+            })?
             .ok_or_else(incomplete)?;
-        let (mut datatype, element_size) =
-            self.decode(disk, messages::MSG_DATATYPE, Datatype::parse)?.ok_or_else(incomplete)?;
+        let (mut datatype, element_size) = self
+            .decode(metadata, messages::MSG_DATATYPE, Datatype::parse)?
+            .ok_or_else(incomplete)?;
         let stored = self.all(messages::MSG_DATA_LAYOUT).next().ok_or_else(incomplete)??;
         let shape = shape_of(&space)?;
-        let offset_size = usize::from(disk.offset_size);
+        let offset_size = usize::from(metadata.offset_size);
         let is_virtual = matches!(stored, [4 | 5, 3, ..]);
         match datatype {
             _ if is_virtual || self.has(messages::MSG_EXTERNAL_FILES) => {
@@ -87,14 +90,14 @@ impl Object {
         }
         let layout = match datatype {
             Datatype::Other(_) => Layout::Compact(Vec::new()),
-            _ => self.layout(disk, stored, space, &shape, element_size)?,
+            _ => self.layout(metadata, stored, space, &shape, element_size)?,
         };
         Ok(Dataset { shape, datatype, element_size, layout })
     }
 
     fn layout(
         &self,
-        disk: &Disk,
+        metadata: &MetadataReader,
         stored: &[u8],
         space: DataspaceMessage,
         shape: &[usize],
@@ -110,8 +113,8 @@ impl Object {
         };
         let parsed = match stored {
             _ if len == 0 => return Ok(Layout::Compact(Vec::new())),
-            [1 | 2, ..] => early_layout(disk, stored, len)?,
-            _ => parse(disk, stored, layout::parse)?.layout,
+            [1 | 2, ..] => early_layout(metadata, stored, len)?,
+            _ => parse(metadata, stored, layout::parse)?.layout,
         };
         Ok(match parsed {
             DataLayout::Compact { data } => {
@@ -119,13 +122,13 @@ impl Object {
                 Layout::Compact(data)
             }
             DataLayout::Contiguous { address, .. } | DataLayout::Chunked { address, .. }
-                if disk.defined(address).is_none() =>
+                if metadata.defined(address).is_none() =>
             {
-                Layout::Unallocated { fill: self.fill(disk, element_size)? }
+                Layout::Unallocated { fill: self.fill(metadata, element_size)? }
             }
             DataLayout::Contiguous { address, size } => {
                 check_len(size)?;
-                Layout::Contiguous { offset: disk.locate(address, size)? }
+                Layout::Contiguous { offset: metadata.locate(address, size)? }
             }
             DataLayout::Chunked { address, mut dims, chunk_indexing: index, .. } => {
                 // The newer layouts end the list with the element's size.
@@ -135,12 +138,12 @@ impl Object {
                 }
                 let extent = matlab_order(dims.iter().map(|&extent| extent.into()))?;
                 byte_len(&extent, element_size)?;
-                let pipeline = self.decode(disk, messages::MSG_FILTER_PIPELINE, |bytes| {
-                    parse(disk, bytes, filter_pipeline::parse)
+                let pipeline = self.decode(metadata, messages::MSG_FILTER_PIPELINE, |bytes| {
+                    parse(metadata, bytes, filter_pipeline::parse)
                 })?;
                 Layout::Chunked(Box::new(Chunking {
                     extent,
-                    fill: self.fill(disk, element_size)?,
+                    fill: self.fill(metadata, element_size)?,
                     has_plain_edges: index.is_some() && stored[2] & 1 != 0,
                     address,
                     index,
@@ -152,14 +155,14 @@ impl Object {
         })
     }
 
-    fn fill(&self, disk: &Disk, element_size: usize) -> Result<Vec<u8>> {
+    fn fill(&self, metadata: &MetadataReader, element_size: usize) -> Result<Vec<u8>> {
         let message = if self.has(messages::MSG_FILL_VALUE) {
-            self.decode(disk, messages::MSG_FILL_VALUE, |bytes| {
-                parse(disk, bytes, fill_value::parse_new)
+            self.decode(metadata, messages::MSG_FILL_VALUE, |bytes| {
+                parse(metadata, bytes, fill_value::parse_new)
             })
         } else {
-            self.decode(disk, messages::MSG_FILL_VALUE_OLD, |bytes| {
-                parse(disk, bytes, fill_value::parse_old)
+            self.decode(metadata, messages::MSG_FILL_VALUE_OLD, |bytes| {
+                parse(metadata, bytes, fill_value::parse_old)
             })
         };
         match message?.and_then(|message| message.value) {
@@ -220,11 +223,11 @@ fn byte_len(shape: &[usize], element_size: usize) -> Result<usize> {
 }
 
 /// Layout versions 1 and 2, from HDF5 1.6, which the library misreads.
-fn early_layout(disk: &Disk, bytes: &[u8], len: usize) -> Result<DataLayout> {
+fn early_layout(metadata: &MetadataReader, bytes: &[u8], len: usize) -> Result<DataLayout> {
     let mut cursor = Cursor::new(bytes);
     let header = cursor.read_bytes(8)?;
     let (rank, class) = (header[1], header[2]);
-    let address = if class == 0 { 0 } else { cursor.read_offset(disk.offset_size)? };
+    let address = if class == 0 { 0 } else { cursor.read_offset(metadata.offset_size)? };
     let mut dims = (0..rank).map(|_| Ok(cursor.read_u32_le()?)).collect::<Result<Vec<_>>>()?;
     match class {
         0 => {

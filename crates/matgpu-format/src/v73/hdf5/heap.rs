@@ -8,29 +8,29 @@ use hdf5_reader::fractal_heap::{FractalHeap, FractalHeapDirectBlockCache};
 use hdf5_reader::global_heap::{GlobalHeapCollection, GlobalHeapObject};
 use hdf5_reader::io::Cursor;
 
-use super::disk::lock;
-use super::{Disk, Result, contained, damaged, unsupported};
+use super::metadata::lock;
+use super::{MetadataReader, Result, contained, damaged, unsupported};
 
 /// Visits the link or attribute messages in a fractal heap, if there is one, by its name index.
 pub(super) fn each_indexed(
-    disk: &Disk,
+    metadata: &MetadataReader,
     heap: u64,
     index: u64,
     mut visit: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
     const WIDEST_TABLE: u16 = 64;
-    let Some(heap) = disk.defined(heap) else { return Ok(()) };
-    let (offsets, lengths) = (disk.offset_size, disk.length_size);
+    let Some(heap) = metadata.defined(heap) else { return Ok(()) };
+    let (offsets, lengths) = (metadata.offset_size, metadata.length_size);
     contained(|| {
-        let heap = FractalHeap::parse_at_storage(disk, heap, offsets, lengths)?;
+        let heap = FractalHeap::parse_at_storage(metadata, heap, offsets, lengths)?;
         // Neither occurs in practice, and the library bounds neither memory nor time for them.
         if heap.io_filters_len > 0 || heap.table_width > WIDEST_TABLE {
             return Err(unsupported("a compressed or very wide fractal heap"));
         }
-        let tree = BTreeV2Header::parse_at_storage(disk, index, offsets, lengths)?;
+        let tree = BTreeV2Header::parse_at_storage(metadata, index, offsets, lengths)?;
         let mut cache = FractalHeapDirectBlockCache::default();
         for record in
-            collect_btree_v2_records_storage(disk, &tree, offsets, lengths, None, &[], None)?
+            collect_btree_v2_records_storage(metadata, &tree, offsets, lengths, None, &[], None)?
         {
             let id = match record {
                 BTreeV2Record::AttributeNameHash { flags, .. } if flags & 2 != 0 => {
@@ -41,15 +41,15 @@ pub(super) fn each_indexed(
                 _ => return Err(damaged("a name index holds something else")),
             };
             let message =
-                heap.get_object_storage_cached(&id, disk, offsets, lengths, &mut cache)?;
-            disk.charge(message.len())?;
+                heap.get_object_storage_cached(&id, metadata, offsets, lengths, &mut cache)?;
+            metadata.charge(message.len())?;
             visit(&message)?;
         }
         Ok(())
     })
 }
 
-impl Disk<'_> {
+impl MetadataReader<'_> {
     /// The strings, or sequences of one-byte characters, that these global heap ids point to.
     pub(crate) fn strings(&self, ids: &[u8]) -> Result<Vec<String>> {
         let mut heap = lock(&self.global_heap);
@@ -69,9 +69,9 @@ pub(super) struct GlobalHeap {
 impl GlobalHeap {
     const MOST_COLLECTIONS: usize = 256;
 
-    fn string(&mut self, disk: &Disk, id: &[u8]) -> Result<String> {
+    fn string(&mut self, metadata: &MetadataReader, id: &[u8]) -> Result<String> {
         let mut id = Cursor::new(id);
-        let (len, address) = (id.read_u32_le()? as usize, id.read_offset(disk.offset_size)?);
+        let (len, address) = (id.read_u32_le()? as usize, id.read_offset(metadata.offset_size)?);
         if len == 0 {
             return Ok(String::new());
         }
@@ -81,9 +81,9 @@ impl GlobalHeap {
         let objects = match self.collections.entry(address) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                let (offsets, lengths) = (disk.offset_size, disk.length_size);
+                let (offsets, lengths) = (metadata.offset_size, metadata.length_size);
                 let mut collection =
-                    GlobalHeapCollection::parse_at_storage(disk, address, offsets, lengths)?;
+                    GlobalHeapCollection::parse_at_storage(metadata, address, offsets, lengths)?;
                 collection.objects.sort_by_key(|object| object.index);
                 entry.insert(collection.objects)
             }
@@ -92,7 +92,7 @@ impl GlobalHeap {
         let found = objects.binary_search_by_key(&index, |object| object.index.into());
         let bytes = found.ok().and_then(|found| objects[found].data.get(..len));
         let bytes = bytes.ok_or_else(|| damaged("a string is absent from the global heap"))?;
-        disk.charge(len)?;
+        metadata.charge(len)?;
         Ok(String::from_utf8_lossy(bytes).into_owned())
     }
 }

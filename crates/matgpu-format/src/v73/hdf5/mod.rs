@@ -7,9 +7,9 @@ mod btree;
 mod chunks;
 mod dataset;
 mod datatype;
-mod disk;
 mod group;
 mod heap;
+mod metadata;
 mod object;
 
 use std::panic::{self, AssertUnwindSafe};
@@ -19,8 +19,8 @@ use matgpu_core::{Error, ErrorKind};
 pub(super) use chunks::Chunk;
 pub(super) use dataset::{Chunking, Dataset, Layout};
 pub(super) use datatype::Datatype;
-pub(super) use disk::{Disk, Superblock};
-pub(super) use group::{Link, Target};
+pub(super) use group::{Link, Referent};
+pub(super) use metadata::{MetadataReader, Superblock};
 pub(super) use object::{Attribute, AttributeValue, Object};
 
 type LibraryError = hdf5_reader::error::Error;
@@ -44,7 +44,7 @@ impl From<Fault> for Error {
 impl From<LibraryError> for Fault {
     fn from(error: LibraryError) -> Self {
         match error {
-            // `Disk` passes our own errors through the library in this form.
+            // `MetadataReader` passes our own errors through the library in this form.
             LibraryError::Io(error) => Self(error.downcast::<Error>().unwrap_or_else(Error::from)),
             error => damaged(&error.to_string()),
         }

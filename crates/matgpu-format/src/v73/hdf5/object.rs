@@ -10,7 +10,7 @@ use hdf5_reader::messages::{self, attribute, attribute_info, continuation};
 use hdf5_reader::storage::StorageBuffer;
 use smallvec::SmallVec;
 
-use super::{Disk, Result, damaged, heap, to_usize, unsupported};
+use super::{MetadataReader, Result, damaged, heap, to_usize, unsupported};
 
 const CHECKSUM_LEN: usize = 4;
 const MOST_BLOCKS: usize = 1 << 16;
@@ -54,10 +54,10 @@ pub(crate) enum AttributeValue {
 }
 
 impl Object {
-    pub(crate) fn read(disk: &Disk, address: u64) -> Result<Self> {
+    pub(crate) fn read(metadata: &MetadataReader, address: u64) -> Result<Self> {
         let mut object = Self { address, blocks: SmallVec::new(), messages: Vec::with_capacity(8) };
-        let (framing, first) = first_block(disk, address)?;
-        object.add_block(disk, framing, address, first)?;
+        let (framing, first) = first_block(metadata, address)?;
+        object.add_block(metadata, framing, address, first)?;
         let mut next = 0;
         while let Some(message) = object.messages.get(next) {
             next += 1;
@@ -67,10 +67,10 @@ impl Object {
             if object.blocks.len() >= MOST_BLOCKS {
                 return Err(damaged("an object header continues without end"));
             }
-            let block = parse(disk, object.bytes(message), continuation::parse)?;
+            let block = parse(metadata, object.bytes(message), continuation::parse)?;
             let signature_len = if framing == Framing::Version1 { 0 } else { 4 };
             object.add_block(
-                disk,
+                metadata,
                 framing,
                 block.offset,
                 signature_len..to_usize(block.length)?,
@@ -82,12 +82,12 @@ impl Object {
     /// Adds the block at `address`, whose messages and checksum lie in `content`.
     fn add_block(
         &mut self,
-        disk: &Disk,
+        metadata: &MetadataReader,
         framing: Framing,
         address: u64,
         content: Range<usize>,
     ) -> Result<()> {
-        let block = disk.bytes(address, content.end)?;
+        let block = metadata.bytes(address, content.end)?;
         let (bytes, frame_len) = match framing {
             Framing::Version1 => (&block[..], 8),
             Framing::Version2 { has_creation_order } => {
@@ -109,7 +109,7 @@ impl Object {
             if kind != messages::MSG_NIL {
                 // Counts the record as well, which is larger than the shortest message.
                 if self.messages.len() >= 16 {
-                    disk.charge(size_of::<Message>())?;
+                    metadata.charge(size_of::<Message>())?;
                 }
                 let (is_shared, block) = (flags & 2 != 0, self.blocks.len());
                 self.messages.push(Message { kind, is_shared, block, range });
@@ -142,7 +142,7 @@ impl Object {
     /// Decodes the first message of a kind, which may lie in another object, as named types do.
     pub(super) fn decode<T>(
         &self,
-        disk: &Disk,
+        metadata: &MetadataReader,
         kind: u16,
         decode: impl FnOnce(&[u8]) -> Result<T>,
     ) -> Result<Option<T>> {
@@ -151,13 +151,13 @@ impl Object {
         if !message.is_shared {
             return decode(bytes).map(Some);
         }
-        let place = parse(disk, bytes, |cursor, offset_size, length_size, len| {
+        let place = parse(metadata, bytes, |cursor, offset_size, length_size, len| {
             shared::parse(cursor, kind, offset_size, length_size, len)
         })?;
         let SharedMessage::SharedInOhdr { address, .. } = place else {
             return Err(unsupported("shared header messages"));
         };
-        let owner = Self::read(disk, address)?;
+        let owner = Self::read(metadata, address)?;
         let bytes = owner.all(kind).next().ok_or_else(|| damaged("a shared message is absent"))?;
         decode(bytes?).map(Some)
     }
@@ -165,24 +165,24 @@ impl Object {
     /// Visits the attributes whose names start with `prefix`.
     pub(crate) fn attributes(
         &self,
-        disk: &Disk,
+        metadata: &MetadataReader,
         prefix: &str,
         mut visit: impl FnMut(Attribute),
     ) -> Result<()> {
         let mut consider = |bytes: &[u8]| {
             let name_start = if bytes.first() == Some(&3) { 9 } else { 8 };
             if bytes.get(name_start..).is_some_and(|name| name.starts_with(prefix.as_bytes())) {
-                visit(decode_attribute(disk, bytes)?);
+                visit(decode_attribute(metadata, bytes)?);
             }
             Ok(())
         };
         self.all(messages::MSG_ATTRIBUTE).try_for_each(|bytes| consider(bytes?))?;
-        let info = self.decode(disk, messages::MSG_ATTRIBUTE_INFO, |bytes| {
-            parse(disk, bytes, attribute_info::parse)
+        let info = self.decode(metadata, messages::MSG_ATTRIBUTE_INFO, |bytes| {
+            parse(metadata, bytes, attribute_info::parse)
         })?;
         info.map_or(Ok(()), |info| {
             heap::each_indexed(
-                disk,
+                metadata,
                 info.fractal_heap_address,
                 info.btree_name_index_address,
                 consider,
@@ -193,15 +193,15 @@ impl Object {
 
 /// Runs one of the library's message parsers.
 pub(super) fn parse<T>(
-    disk: &Disk,
+    metadata: &MetadataReader,
     bytes: &[u8],
     parser: impl FnOnce(&mut Cursor, u8, u8, usize) -> hdf5_reader::error::Result<T>,
 ) -> Result<T> {
-    Ok(parser(&mut Cursor::new(bytes), disk.offset_size, disk.length_size, bytes.len())?)
+    Ok(parser(&mut Cursor::new(bytes), metadata.offset_size, metadata.length_size, bytes.len())?)
 }
 
-fn first_block(disk: &Disk, address: u64) -> Result<(Framing, Range<usize>)> {
-    let prefix = disk.bytes(address, 16)?;
+fn first_block(metadata: &MetadataReader, address: u64) -> Result<(Framing, Range<usize>)> {
+    let prefix = metadata.bytes(address, 16)?;
     let (framing, size_at, size_len) = match prefix[..6] {
         [1, ..] => {
             let len = to_usize(Cursor::new(&prefix[8..]).read_uvar(4)?)?;
@@ -215,7 +215,8 @@ fn first_block(disk: &Disk, address: u64) -> Result<(Framing, Range<usize>)> {
         _ => return Err(damaged("there is no object where a link or reference points")),
     };
     let start = size_at + size_len;
-    let len = to_usize(Cursor::new(&disk.bytes(address, start)?[size_at..]).read_uvar(size_len)?)?;
+    let len =
+        to_usize(Cursor::new(&metadata.bytes(address, start)?[size_at..]).read_uvar(size_len)?)?;
     Ok((framing, start..len.saturating_add(start + CHECKSUM_LEN)))
 }
 
@@ -226,9 +227,9 @@ fn verified(block: &[u8]) -> Result<&[u8]> {
     }
 }
 
-fn decode_attribute(disk: &Disk, bytes: &[u8]) -> Result<Attribute> {
+fn decode_attribute(metadata: &MetadataReader, bytes: &[u8]) -> Result<Attribute> {
     let attribute::AttributeMessage { name, datatype, raw_data: mut data, .. } =
-        parse(disk, bytes, attribute::parse)?;
+        parse(metadata, bytes, attribute::parse)?;
     let integer = |data: &[u8], size: u8| Cursor::new(data).read_uvar(size.into());
     let value = match datatype {
         Datatype::FixedPoint { size, byte_order, .. } => {
@@ -241,7 +242,9 @@ fn decode_attribute(disk: &Disk, bytes: &[u8]) -> Result<Attribute> {
         Datatype::Enum { .. } => AttributeValue::Integer(data.iter().any(|&byte| byte != 0).into()),
         Datatype::String { size: StringSize::Fixed(_), .. } => AttributeValue::Text(data),
         Datatype::VarLen { .. } => AttributeValue::Sequences(data),
-        Datatype::Reference { .. } => AttributeValue::Reference(integer(&data, disk.offset_size)?),
+        Datatype::Reference { .. } => {
+            AttributeValue::Reference(integer(&data, metadata.offset_size)?)
+        }
         _ => AttributeValue::Other,
     };
     Ok(Attribute { name, value })

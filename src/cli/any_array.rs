@@ -20,13 +20,13 @@ pub(super) enum Loaded {
 
 /// What one file gave.
 pub(super) struct Contents {
-    pub values: Vec<(String, Value<Held>)>,
+    pub values: Vec<(String, Value<AnyArray>)>,
     pub warnings: Vec<String>,
 }
 
 impl Loaded {
     pub(super) fn into_contents(self) -> Vec<Contents> {
-        fn hold<A>(files: Vec<Variables<A>>, mut hold: impl FnMut(A) -> Held) -> Vec<Contents> {
+        fn hold<A>(files: Vec<Variables<A>>, mut hold: impl FnMut(A) -> AnyArray) -> Vec<Contents> {
             let mut hold_value = |(path, value): (String, Value<A>)| {
                 let Ok(value) = value.try_map::<_, std::convert::Infallible>(&mut |a| Ok(hold(a)));
                 (path, value)
@@ -38,25 +38,25 @@ impl Loaded {
             files.into_iter().map(contents).collect()
         }
         match self {
-            Self::Host(files) => hold(files, Held::Host),
+            Self::Host(files) => hold(files, AnyArray::Host),
             Self::Device(files, mut textures) => hold(files, |array| {
                 // An empty array may share its address with the next.
                 let key = (!array.layout().is_empty()).then(|| array.address());
                 let texture = key.and_then(|key| textures.remove(&key)).map(Box::new);
-                Held::Device(array, texture)
+                AnyArray::Device(array, texture)
             }),
         }
     }
 }
 
 /// An array in any destination.
-pub(super) enum Held {
+pub(super) enum AnyArray {
     Host(HostArray),
     /// With its copy in a texture, if that is the layout.
     Device(DeviceArray, Option<Box<Texture>>),
 }
 
-impl Held {
+impl AnyArray {
     pub(super) fn layout(&self) -> &Layout {
         match self {
             Self::Host(array) => array.layout(),
@@ -121,7 +121,7 @@ impl Deref for Tight<'_> {
 }
 
 /// The number of leaves, and their bytes without padding.
-pub(super) fn totals(value: &Value<Held>) -> (usize, usize) {
+pub(super) fn totals(value: &Value<AnyArray>) -> (usize, usize) {
     let children = match value {
         Value::Array(array) => return (1, array.layout().data_bytes()),
         Value::Text(text) => return (1, text.units().layout().data_bytes()),

@@ -19,24 +19,24 @@ const PATIENCE: Duration = Duration::from_millis(100);
 type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
 
 /// Runs jobs that borrow for `'env`, each on a thread of its own.
-pub struct Crew<'env> {
+pub struct Scope<'env> {
     busy: RefCell<Vec<Worker>>,
     invariant: PhantomData<&'env mut &'env ()>,
 }
 
-/// Lends `lead` a crew, and waits for all its jobs. If one panicked, so does this.
-pub fn with_crew<'env, T>(lead: impl FnOnce(&Crew<'env>) -> T) -> T {
-    lead(&Crew { busy: RefCell::default(), invariant: PhantomData })
+/// Lends `lead` a scope, and waits for all its jobs. If one panicked, so does this.
+pub fn scope<'env, T>(lead: impl FnOnce(&Scope<'env>) -> T) -> T {
+    lead(&Scope { busy: RefCell::default(), invariant: PhantomData })
 }
 
-impl<'env> Crew<'env> {
+impl<'env> Scope<'env> {
     /// Starts `job`, or drops it if the system has no more threads.
     pub fn spawn(&self, job: impl FnOnce() + Send + 'env) -> io::Result<()> {
         let idle = with_idle(|idle| std::iter::from_fn(|| idle.pop()).find(Worker::claim));
         let worker = idle.flatten().map_or_else(Worker::start, Ok)?;
         let mut busy = self.busy.borrow_mut();
         busy.push(worker);
-        // SAFETY: only `with_crew` owns a crew, so it is dropped within `'env`, and that waits
+        // SAFETY: only `scope` owns a scope, so it is dropped within `'env`, and that waits
         // until each of its workers has run and dropped its job.
         let job = unsafe { mem::transmute::<Job<'env>, Job<'static>>(Box::new(job)) };
         busy[busy.len() - 1].jobs.send(job).expect("a claimed worker waits for its job");
@@ -44,7 +44,7 @@ impl<'env> Crew<'env> {
     }
 }
 
-impl Drop for Crew<'_> {
+impl Drop for Scope<'_> {
     fn drop(&mut self) {
         let mut workers = self.busy.take();
         let outcomes: Vec<_> = workers.iter().flat_map(|worker| worker.outcomes.recv()).collect();
@@ -86,7 +86,7 @@ fn with_idle<T>(action: impl FnOnce(&mut Vec<Worker>) -> T) -> Option<T> {
 struct Worker {
     jobs: Sender<Job<'static>>,
     outcomes: Receiver<thread::Result<()>>,
-    /// By a crew, or by the thread itself in order to end.
+    /// By a scope, or by the thread itself in order to end.
     is_claimed: Arc<AtomicBool>,
     thread: JoinHandle<()>,
 }
@@ -124,13 +124,13 @@ mod tests {
     fn jobs_run_at_once_and_end_with_the_crew_whether_threads_are_new_idle_or_gone() {
         for pause in [Duration::ZERO, PATIENCE, 2 * PATIENCE, Duration::ZERO] {
             let (mut marks, barrier) = ([false; 4], &Barrier::new(4));
-            with_crew(|crew| {
+            scope(|scope| {
                 for mark in &mut marks {
                     let job = move || {
                         barrier.wait();
                         *mark = true;
                     };
-                    crew.spawn(job).unwrap();
+                    scope.spawn(job).unwrap();
                 }
             });
             assert_eq!(marks, [true; 4]);
@@ -147,8 +147,8 @@ mod tests {
                 has_ended = true;
             };
             let lead = || {
-                with_crew(|crew| {
-                    crew.spawn(|| assert!(in_lead)).and(crew.spawn(slow)).unwrap();
+                scope(|scope| {
+                    scope.spawn(|| assert!(in_lead)).and(scope.spawn(slow)).unwrap();
                     assert!(!in_lead);
                 })
             };

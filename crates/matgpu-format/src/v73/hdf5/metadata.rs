@@ -57,14 +57,14 @@ impl Superblock {
             return Err(damaged("addresses are not 2, 4 or 8 bytes long"));
         }
         let root = parsed.root_object_header_address()?;
-        // The user block may have been cut off or put on since the file was written.
-        let file_size = eof_address.saturating_sub(parsed.base_address).saturating_add(base);
+        // The user block may have been cut off since the file was written.
+        let file_size = eof_address.saturating_sub(parsed.base_address.saturating_sub(base));
         Ok(Self { base, root, file_size, offset_size, length_size })
     }
 }
 
 /// One walk's view of an HDF5 file, by address.
-pub(crate) struct Disk<'a> {
+pub(crate) struct MetadataReader<'a> {
     pub(crate) source: &'a dyn Source,
     pub(crate) offset_size: u8,
     pub(super) length_size: u8,
@@ -79,7 +79,7 @@ struct State {
     budget: u64,
 }
 
-impl<'a> Disk<'a> {
+impl<'a> MetadataReader<'a> {
     pub(crate) fn new(source: &'a dyn Source, superblock: &Superblock) -> Self {
         let &Superblock { base, offset_size, length_size, .. } = superblock;
         let budget = source.size().saturating_mul(BUDGET.1).saturating_add(BUDGET.0);
@@ -155,7 +155,7 @@ impl State {
     }
 }
 
-impl Storage for Disk<'_> {
+impl Storage for MetadataReader<'_> {
     fn len(&self) -> u64 {
         self.source.size() - self.base
     }

@@ -8,21 +8,21 @@ use nom::number::Endianness;
 use nom::{Parser, branch::alt};
 
 pub(crate) const FILE_HEADER_LEN: usize = 128;
-pub(super) const TAG_LEN: u64 = 8;
+pub(crate) const TAG_LEN: u64 = 8;
 /// The payload of `[]` when it is written in full.
 pub(super) const EMPTY_LEN: u64 = 48;
 
 /// The flags, two dimensions and an empty name.
 pub(super) const USUAL_HEADER_LEN: usize = 40;
 
-const MI_INT8: u32 = 1;
-pub(super) const MI_INT32: u32 = 5;
-pub(super) const MI_UINT32: u32 = 6;
-pub(super) const MI_MATRIX: u32 = 14;
-pub(super) const MI_COMPRESSED: u32 = 15;
-pub(super) const MI_UTF8: u32 = 16;
-pub(super) const MI_UTF16: u32 = 17;
-pub(super) const MI_UTF32: u32 = 18;
+pub(crate) const MI_INT8: u32 = 1;
+pub(crate) const MI_INT32: u32 = 5;
+pub(crate) const MI_UINT32: u32 = 6;
+pub(crate) const MI_MATRIX: u32 = 14;
+pub(crate) const MI_COMPRESSED: u32 = 15;
+pub(crate) const MI_UTF8: u32 = 16;
+pub(crate) const MI_UTF16: u32 = 17;
+pub(crate) const MI_UTF32: u32 = 18;
 
 /// Runs a parser whose only way to fail is to run out of bytes.
 #[inline]

@@ -2,7 +2,7 @@
 
 /// What was found at the end of a stream whose every block was valid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ending {
+pub struct ZlibTrailer {
     /// The inflated length.
     pub len: u64,
     /// The Adler-32 of the inflated bytes.
@@ -13,7 +13,7 @@ pub struct Ending {
     pub unused: u64,
 }
 
-impl Ending {
+impl ZlibTrailer {
     /// Whether the stored sum is that of everything after `prefix`, the stream's first bytes.
     pub fn matches_without(&self, prefix: &[u8]) -> bool {
         const MODULUS: u64 = 65521;

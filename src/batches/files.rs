@@ -7,7 +7,7 @@ use matgpu_cuda::{RawArray, Space};
 
 use super::Samples;
 use super::stack::{self, Sample};
-use crate::sys::descriptors::Reservation;
+use crate::sys::descriptors::Quota;
 use crate::{LoadOptions, MatFile, load};
 
 pub(super) struct Files {
@@ -56,7 +56,7 @@ impl Samples for Files {
     ) -> Result<Vec<RawArray>> {
         let allocate = |sample: &Sample| sample.allocate(indices.len(), space, options);
         let stacks = self.samples.iter().map(allocate).collect::<Result<Vec<_>>>()?;
-        let descriptors = Reservation::up_to(indices.len().min(64));
+        let descriptors = Quota::up_to(indices.len().min(64));
         let files_per_load = descriptors.count().max(1);
         for (number, group) in indices.chunks(files_per_load).enumerate() {
             let paths: Vec<_> = group.iter().map(|&index| &self.paths[index]).collect();

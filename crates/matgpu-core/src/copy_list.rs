@@ -4,14 +4,14 @@ use crate::{Axis, StridedCopy};
 
 /// The memory of one destination array, on the host or on a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Target {
+pub struct AddressRange {
     /// The address of its first byte.
     pub address: usize,
     /// Its size in bytes.
     pub len: usize,
 }
 
-impl Target {
+impl AddressRange {
     /// Makes the destination of `copy`, an offset in this target, an address.
     ///
     /// # Panics
@@ -32,7 +32,7 @@ impl Target {
 /// Copies from one buffer. Alike ones at even distances become one copy with one more axis, so
 /// that chunks which each hold a sliver of many columns are placed as one transpose.
 #[derive(Debug, Default)]
-pub struct Batch {
+pub struct CopyList {
     series: Vec<Series>,
 }
 
@@ -40,12 +40,12 @@ pub struct Batch {
 struct Series {
     first: StridedCopy,
     repeat: Axis,
-    target: Target,
+    target: AddressRange,
 }
 
-impl Batch {
+impl CopyList {
     /// Adds a copy whose destination is an offset in `target`.
-    pub fn push(&mut self, copy: StridedCopy, target: Target) {
+    pub fn push(&mut self, copy: StridedCopy, target: AddressRange) {
         let copy = target.aim(copy);
         if !self
             .series

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use matgpu_core::{
-    Arrangement, Dims, ElementType, Error, Layout, Order, Result, ShapeText, Target,
+    AddressRange, Arrangement, Dims, ElementType, Error, Layout, Order, Result, ShapeText,
 };
 use matgpu_cuda::{RawArray, Space};
 
@@ -66,7 +66,8 @@ pub(super) fn request<'a>(
     let (offset, part) =
         stack.layout().sub_box(&[positions].into_iter().chain(rest).collect::<Vec<_>>())?;
     let layout = move_axis(&part, 0, axis)?;
-    let target = Target { address: stack.target().address + offset, len: layout.size_bytes() };
+    let target =
+        AddressRange { address: stack.target().address + offset, len: layout.size_bytes() };
     Ok(Request { buffer: Some(Box::new((target, layout))), ..Request::new(file, selection)? })
 }
 
