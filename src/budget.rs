@@ -4,7 +4,6 @@
 use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 
 use matgpu_core::{ByteSize, Error, ErrorKind, Result};
-use matgpu_cuda::{Memory, RawArray};
 
 use crate::sys::memory::available_memory;
 
@@ -61,14 +60,6 @@ impl MemoryBudget {
         self.take_from_host(&self.bookkeeping, bytes)
     }
 
-    /// Forgets all arrays but these.
-    pub(crate) fn reset_to<'a>(&self, arrays: impl Iterator<Item = &'a RawArray>) {
-        self.arrays.store(0, Relaxed);
-        arrays.for_each(|array| {
-            _ = self.spend(array.layout().size_bytes(), array.memory() != Memory::Gpu)
-        });
-    }
-
     /// Checks room for memory that is soon given back.
     pub fn borrow(&self, bytes: usize) -> Result<()> {
         self.check_host(0, bytes)
@@ -108,7 +99,7 @@ impl MemoryBudget {
     }
 }
 
-/// One thread's small takings from a [`MemoryBudget`], which it books ahead in growing steps. Threads
+/// One walk's part of a [`MemoryBudget`], which it reserves ahead in growing steps. Threads
 /// would otherwise queue for the budget's counters.
 pub(crate) struct Reservation<'a> {
     budget: &'a MemoryBudget,
@@ -144,8 +135,16 @@ impl<'a> Reservation<'a> {
         self.bookkeeping.take(bytes, Self::LONGEST_STEP, |step| self.budget.keep(step))
     }
 
-    /// Gives back all that it took, for work that is thrown away.
-    pub(crate) fn refund(&self) {
+    /// Takes over what `other` has reserved.
+    pub(crate) fn absorb(&mut self, other: &mut Self) {
+        self.arrays.all += std::mem::take(&mut other.arrays).all;
+        self.bookkeeping.all += std::mem::take(&mut other.bookkeeping).all;
+    }
+}
+
+/// A walk that is thrown away leaves room for the one that replaces it.
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
         self.budget.arrays.fetch_sub(self.arrays.all, Relaxed);
         self.budget.bookkeeping.fetch_sub(self.bookkeeping.all, Relaxed);
     }

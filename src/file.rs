@@ -9,9 +9,9 @@ use matgpu_core::{Error, ErrorKind, Result, threads};
 use matgpu_cuda::{DeviceArray, Gpu, HostArray, Space};
 use matgpu_format::{Catalog, Limits, Source, Version};
 
-use crate::load::{self, Array, Request};
+use crate::read::{self, Request};
 use crate::source::{DiskFile, Origin};
-use crate::{Buffer, Info, LoadOptions, OpenOptions, Selection, Variables};
+use crate::{Array, Buffer, Info, LoadOptions, OpenOptions, Selection, Variables};
 
 /// A MAT-file of any version. It is cheap to clone, and threads and forked processes can share it.
 #[derive(Clone)]
@@ -165,12 +165,12 @@ impl MatFile {
         let check = |names: &mut dyn Iterator<Item = &str>| {
             let requests =
                 names.map(|name| Request::new(self, &name.into())).collect::<Result<_>>()?;
-            load::discard(requests, options)
+            read::discard(requests, options)
         };
         let mut errors: Vec<_> = self.damage().collect();
         let mut warnings = self.named_warnings();
         if let Some(subsystem) = self.catalog().subsystem().filter(|entry| entry.head.is_ok()) {
-            errors.extend(load::discard(vec![Request::whole(self, subsystem)], options).err());
+            errors.extend(read::discard(vec![Request::whole(self, subsystem)], options).err());
         }
         match check(&mut self.names()) {
             Ok(found) => warnings.extend(found),
@@ -271,7 +271,7 @@ pub fn load_many<A: Array>(
     let requests = files.iter().map(|file| file.requests(options)).collect::<Result<Vec<_>>>()?;
     let counts: Vec<_> = requests.iter().map(Vec::len).collect();
     let mut loaded =
-        load::allocate(requests.into_iter().flatten().collect(), space, options)?.into_iter();
+        read::allocate(requests.into_iter().flatten().collect(), space, options)?.into_iter();
     let gather = |(file, count): (&MatFile, _)| {
         let mut variables = Variables::new(count, file.named_warnings());
         loaded

@@ -11,7 +11,7 @@ use matgpu_format::{
 use crate::budget::MemoryBudget;
 use crate::path;
 use crate::select::Selector;
-use crate::subscripts::Subset;
+use crate::subscripts::{Subset, children_within};
 
 /// A description of one value.
 #[derive(Clone, Debug, PartialEq)]
@@ -146,7 +146,7 @@ impl Lister<'_> {
         let mut children = Vec::new();
         if let Some(container) = node.container().filter(|_| depth > 0) {
             let container = Container { shape, ..container };
-            let mut inside = crate::load::children_within(node, subset);
+            let mut inside = children_within(node, subset);
             // A field that holds `[]` is still worth a line, unless there are a great many.
             let empty = Node::empty();
             if container.fields.is_some() && container.child_count() <= inside.len() * 2 + 4096 {

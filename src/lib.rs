@@ -32,13 +32,15 @@ mod buffer;
 pub mod cli;
 mod file;
 mod info;
-mod load;
 mod options;
 mod path;
+mod progress;
+mod read;
 mod select;
 mod source;
 mod subscripts;
 mod sys;
+mod transfer;
 mod value;
 mod variables;
 
@@ -62,8 +64,8 @@ pub use crate::budget::MemoryBudget;
 pub use crate::buffer::{Buffer, load_into_many};
 pub use crate::file::{MatFile, load_many};
 pub use crate::info::{Info, InfoKind};
-pub use crate::load::Array;
 pub use crate::options::{IndexWidth, Inflate, LoadOptions, Progress, Selection};
+pub use crate::transfer::Array;
 
 pub use crate::path::not_found;
 pub use crate::source::OpenOptions;

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use matgpu_core::{Dims, Error, Result, ShapeText, Span, element_count};
+use matgpu_format::{Kind, Node};
 use smallvec::SmallVec;
 
 /// What stands between a pair of brackets, and in any pairs that then slice that slice.
@@ -184,6 +185,26 @@ impl Subset {
         }
         Some(position)
     }
+}
+
+/// The described children of a container, or of a subset of it, in order and with their indices there.
+pub(crate) fn children_within<'a>(
+    node: &'a Node,
+    subset: Option<&Subset>,
+) -> Vec<(usize, &'a Node)> {
+    let (Kind::Container { children, .. }, Some(container)) = (&node.kind, node.container()) else {
+        return Vec::new();
+    };
+    let per_element = container.children_per_element();
+    let renumber = |index: usize| {
+        subset.map_or(Some(index), |subset| {
+            Some(subset.position(index / per_element)? * per_element + index % per_element)
+        })
+    };
+    let mut children: Vec<_> =
+        children.iter().filter_map(|(index, child)| Some((renumber(*index)?, child))).collect();
+    children.sort_by_key(|&(index, _)| index);
+    children
 }
 
 #[cfg(test)]

@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use matgpu_core::{Error, Result, ShapeText, threads};
-use matgpu_cuda::{HostArray, Pin, RawArray, Space};
+use matgpu_core::{Error, Result, ShapeText, StridedCopy, threads};
+use matgpu_cuda::{HostArray, Pin, Space};
 
 use super::stack::{self, Sample};
 use super::{BatchOptions, Samples};
-use crate::load::{self, gather};
+use crate::transfer::UnfilledArray;
 use crate::{LoadOptions, MatFile, Selection, Version};
+use crate::{read, transfer};
 
 pub(super) struct Slices {
     file: MatFile,
@@ -74,12 +75,9 @@ impl Slices {
         }
         let (sender, warnings) = std::sync::mpsc::channel();
         let options = &options.clone().on_warning(move |text| _ = sender.send(text.to_owned()));
-        // SAFETY: each request has a stack of its own in `kept_in`, which is full once the load ends.
-        unsafe {
-            load::fill(requests, kept_in, options)?;
-            for (array, stack) in arrays.iter_mut().zip(stacks) {
-                array.kept = stack.map(|stack| HostArray::from_filled(stack));
-            }
+        read::fill(requests, options)?;
+        for (array, stack) in arrays.iter_mut().zip(stacks) {
+            array.kept = stack.map(UnfilledArray::finish);
         }
         Ok(Self {
             file: file.clone(),
@@ -100,7 +98,7 @@ impl Samples for Slices {
         indices: &[usize],
         space: Space,
         options: &LoadOptions,
-    ) -> Result<Vec<RawArray>> {
+    ) -> Result<Vec<UnfilledArray>> {
         self.file.named_warnings().iter().chain(&self.warnings).for_each(|text| options.warn(text));
         self.arrays.iter().map(|array| array.stack(&self.file, indices, space, options)).collect()
     }
@@ -113,12 +111,22 @@ impl Sliced {
         indices: &[usize],
         space: Space,
         options: &LoadOptions,
-    ) -> Result<RawArray> {
+    ) -> Result<UnfilledArray> {
         let stack = self.sample.allocate(indices.len(), space, options)?;
         let threads = options.thread_count();
         if let Some(kept) = &self.kept {
-            // SAFETY: the stack is in `space` and not yet shared.
-            unsafe { gather::records(kept.as_bytes(), indices, (stack.target(), space), threads) }?;
+            let record = stack.layout().size_bytes() / indices.len();
+            let copy = |(position, index)| {
+                Some((
+                    kept.as_bytes(),
+                    StridedCopy::bytes(index * record, position * record, record)?,
+                    stack.target(),
+                ))
+            };
+            transfer::copy_from_host(
+                &indices.iter().enumerate().filter_map(copy).collect::<Vec<_>>(),
+                threads,
+            )?;
             return Ok(stack);
         }
         // One load for all runs would look at every chunk that lies between them.
@@ -128,8 +136,7 @@ impl Sliced {
             let positions = runs[run].clone();
             let slice = self.slice(&indices[positions.clone()]);
             let request = stack::request(file, &slice, (&stack, positions), self.axis)?;
-            // SAFETY: as above, and each run has its own part of it.
-            unsafe { load::fill(vec![request], space, &options) }
+            read::fill(vec![request], &options)
         })?;
         Ok(stack)
     }

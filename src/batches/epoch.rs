@@ -73,8 +73,7 @@ fn read<A: Array>(loader: &Loader, indices: &[usize]) -> Result<Batch<A>> {
     warnings.dedup();
     let mut variables = Variables::new(loader.options.selections.len(), warnings);
     for (selection, stack) in loader.options.selections.iter().zip(stacks) {
-        // SAFETY: `Samples::stack` gives filled arrays.
-        let array = unsafe { A::from_filled(stack) };
+        let array = stack.finish();
         variables.push(selection.path.clone(), Value::Array(array), Vec::new());
     }
     Ok(Batch { indices: indices.to_vec(), variables })

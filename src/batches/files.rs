@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use matgpu_core::{Error, ErrorKind, Layout, Result, ShapeText};
-use matgpu_cuda::{RawArray, Space};
+use matgpu_cuda::Space;
 
 use super::Samples;
 use super::stack::{self, Sample};
 use crate::sys::descriptors::Quota;
-use crate::{LoadOptions, MatFile, load};
+use crate::transfer::UnfilledArray;
+use crate::{LoadOptions, MatFile, read};
 
 pub(super) struct Files {
     paths: Vec<PathBuf>,
@@ -53,7 +54,7 @@ impl Samples for Files {
         indices: &[usize],
         space: Space,
         options: &LoadOptions,
-    ) -> Result<Vec<RawArray>> {
+    ) -> Result<Vec<UnfilledArray>> {
         let allocate = |sample: &Sample| sample.allocate(indices.len(), space, options);
         let stacks = self.samples.iter().map(allocate).collect::<Result<Vec<_>>>()?;
         let descriptors = Quota::up_to(indices.len().min(64));
@@ -72,8 +73,7 @@ impl Samples for Files {
                     )?);
                 }
             }
-            // SAFETY: each request has its own part of a stack, which is in `space` and not yet shared.
-            if let Err(error) = unsafe { load::fill(requests, space, options) } {
+            if let Err(error) = read::fill(requests, options) {
                 // The load's own message speaks of buffers, which the caller never saw.
                 if error.kind() == ErrorKind::InvalidArgument {
                     files.iter().try_for_each(|file| self.check_alike(file, options))?;

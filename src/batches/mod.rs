@@ -13,12 +13,13 @@ use std::path::PathBuf;
 use std::{fmt, sync::Arc};
 
 use matgpu_core::{Error, Result};
-use matgpu_cuda::{RawArray, Space};
+use matgpu_cuda::Space;
 
 use self::axis::Slices;
 pub use self::epoch::Epoch;
 use self::files::Files;
 pub use self::schedule::BatchOptions;
+use crate::transfer::UnfilledArray;
 use crate::{Array, LoadOptions, MatFile, Variables};
 
 /// Delivers samples in batches, to a device or to pinned or pageable memory.
@@ -66,7 +67,7 @@ trait Samples: Send + Sync {
         indices: &[usize],
         space: Space,
         options: &LoadOptions,
-    ) -> Result<Vec<RawArray>>;
+    ) -> Result<Vec<UnfilledArray>>;
 }
 
 impl Loader {
@@ -127,7 +128,7 @@ impl Loader {
     /// Starts reading an epoch, whose number decides the shuffle. `A` is
     /// [`DeviceArray`](crate::DeviceArray) for a device, and else [`HostArray`](crate::HostArray).
     pub fn epoch<A: Array + 'static>(&self, number: u64) -> Result<Epoch<A>> {
-        crate::load::check_array_type::<A>(self.space)?;
+        crate::read::check_array_type::<A>(self.space)?;
         Epoch::start(self, self.batches.indices(self.sample_count(), number)?)
     }
 

@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use matgpu_core::{
-    AddressRange, Arrangement, Dims, ElementType, Error, Layout, Order, Result, ShapeText,
-};
-use matgpu_cuda::{RawArray, Space};
+use matgpu_core::{Arrangement, Dims, ElementType, Error, Layout, Order, Result, ShapeText};
+use matgpu_cuda::Space;
 
-use crate::load::{Request, gather};
+use crate::read::Request;
+use crate::transfer::UnfilledArray;
 use crate::{Info, InfoKind, LoadOptions, MatFile, Selection};
 
 /// The type and shape of one sample of one array.
@@ -50,8 +49,8 @@ impl Sample {
         count: usize,
         space: Space,
         options: &LoadOptions,
-    ) -> Result<RawArray> {
-        gather::allocate(space, self.stacked(count, options.order)?, options)
+    ) -> Result<UnfilledArray> {
+        UnfilledArray::new(space, self.stacked(count, options.order)?, options)
     }
 }
 
@@ -59,16 +58,15 @@ impl Sample {
 pub(super) fn request<'a>(
     file: &'a MatFile,
     selection: &Selection,
-    (stack, positions): (&RawArray, Range<usize>),
+    (stack, positions): (&UnfilledArray, Range<usize>),
     axis: usize,
 ) -> Result<Request<'a>> {
     let rest = stack.layout().shape()[1..].iter().map(|&extent| 0..extent);
     let (offset, part) =
         stack.layout().sub_box(&[positions].into_iter().chain(rest).collect::<Vec<_>>())?;
     let layout = move_axis(&part, 0, axis)?;
-    let target =
-        AddressRange { address: stack.target().address + offset, len: layout.size_bytes() };
-    Ok(Request { buffer: Some(Box::new((target, layout))), ..Request::new(file, selection)? })
+    Ok(Request::new(file, selection)?
+        .into_buffer(stack.target().part(offset, layout.size_bytes()), layout))
 }
 
 fn move_axis(layout: &Layout, from: usize, to: usize) -> Result<Layout> {

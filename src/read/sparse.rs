@@ -5,8 +5,7 @@ use bytemuck::Pod;
 use matgpu_core::{Arrangement, ElementType, Error, Result, Scalar};
 use matgpu_cuda::{HostArray, Space};
 
-use super::Array;
-use crate::{MemoryBudget, Sparse};
+use crate::{Array, MemoryBudget, Sparse};
 
 pub(super) const UNSORTED: &str = "the rows of the sparse matrix are out of order or repeated; a load sorts them and adds the repeats";
 

@@ -6,9 +6,11 @@ use matgpu_core::Result;
 use matgpu_cuda::Gpu;
 use matgpu_format::zlib::STRETCH_LEN;
 
-use super::Load;
+use super::context::Load;
 use crate::Inflate;
 
+/// Reading less is not worth a thread.
+pub(super) const LEAST_SHARE: usize = 192 << 10;
 const CPU_COMPRESSED_RATE: f64 = 0.27e9;
 const CPU_OUTPUT_RATE: f64 = 4e9;
 const CPU_STORED_RATE: f64 = 2e9;
@@ -96,7 +98,7 @@ impl Workload {
 
 /// The GPU that should inflate the streams, if any should.
 pub(super) fn gpu_for(load: &Load, workload: &Workload) -> Result<Option<Gpu>> {
-    let writer = load.arena.space().writer();
+    let writer = load.space.writer();
     match load.options.inflate {
         Inflate::Gpu if workload.streams > 0 && writer.is_none() => {
             Gpu::open_or_current(load.options.device).map(Some)

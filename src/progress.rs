@@ -1,4 +1,4 @@
-//! Progress and cancellation. Both ride on the reads, through which every long load passes often.
+//! Progress and cancellation. Both are checked on each read, as every long load reads often.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -7,7 +7,7 @@ use matgpu_format::Source;
 
 use crate::{LoadOptions, MatFile, Progress};
 
-pub(super) struct Monitor<'a> {
+pub(crate) struct Monitor<'a> {
     options: &'a LoadOptions,
     done: AtomicU64,
     total: AtomicU64,
@@ -15,7 +15,7 @@ pub(super) struct Monitor<'a> {
 }
 
 impl<'a> Monitor<'a> {
-    pub(super) fn new(options: &'a LoadOptions) -> Self {
+    pub(crate) fn new(options: &'a LoadOptions) -> Self {
         Self {
             options,
             done: AtomicU64::new(0),
@@ -24,17 +24,17 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    pub(super) fn expect(&self, bytes: u64) {
+    pub(crate) fn expect(&self, bytes: u64) {
         self.total.fetch_add(bytes, Relaxed);
     }
 
     /// Lets the callback cancel, although this thread has read nothing.
-    pub(super) fn poll(&self) {
+    pub(crate) fn poll(&self) {
         let _ = self.advance(0);
     }
 
     /// Fails once the load is cancelled.
-    pub(super) fn advance(&self, bytes: usize) -> Result<()> {
+    pub(crate) fn advance(&self, bytes: usize) -> Result<()> {
         let Some(callback) = &self.options.on_progress else { return Ok(()) };
         let total = self.total.load(Relaxed);
         let done = total.min(self.done.fetch_add(bytes as u64, Relaxed) + bytes as u64);
@@ -45,13 +45,13 @@ impl<'a> Monitor<'a> {
         Ok(())
     }
 
-    pub(super) fn watch<'b>(&'b self, file: &'b MatFile) -> Watched<'b> {
+    pub(crate) fn watch<'b>(&'b self, file: &'b MatFile) -> Watched<'b> {
         Watched { monitor: self, source: file.catalog().source() }
     }
 }
 
 /// A file whose reads count as progress.
-pub(super) struct Watched<'a> {
+pub(crate) struct Watched<'a> {
     monitor: &'a Monitor<'a>,
     source: &'a dyn Source,
 }

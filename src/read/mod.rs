@@ -1,0 +1,108 @@
+//! Loading, which is the same for every version and destination.
+//!
+//! A request flows one way:
+//!
+//! 1. `request` groups the paths by variable, each of which becomes a task.
+//! 2. `walk` goes through each variable once, and `plan` allocates what the paths want and turns its
+//!    stored pieces into copies. Those from a v7 stream run at once, as the stream goes by.
+//! 3. `fill` runs all the other copies, in any order and on any thread.
+//! 4. `assemble` arranges the arrays as values.
+//!
+//! `estimate` chooses where to inflate. Only `crate::transfer` touches the arrays' memory.
+
+#![forbid(unsafe_code)]
+
+mod assemble;
+mod context;
+mod estimate;
+mod fill;
+mod gpu;
+mod plan;
+mod request;
+mod sparse;
+mod walk;
+
+use matgpu_core::{Error, Result};
+use matgpu_cuda::{HostArray, Space};
+
+use self::context::Load;
+use self::plan::Walked;
+pub(crate) use self::request::Request;
+use self::request::Task;
+use crate::{Array, LoadOptions, Value};
+
+/// What one [`Request`] gave.
+pub(crate) struct Loaded<A> {
+    pub path: String,
+    pub value: Value<A>,
+    pub warnings: Vec<String>,
+}
+
+/// Loads into new arrays, and gives a value for each request.
+pub(crate) fn allocate<A: Array>(
+    requests: Vec<Request>,
+    space: Space,
+    options: &LoadOptions,
+) -> Result<Vec<Loaded<A>>> {
+    check_array_type::<A>(space)?;
+    load_values(&Load::new(space, options), requests)
+}
+
+pub(crate) fn check_array_type<A: Array>(space: Space) -> Result<()> {
+    (A::IS_ON_DEVICE == matches!(space, Space::Device(_))).ok_or_else(|| {
+        Error::invalid(
+            "a load gives device arrays in a device's space, and host arrays in any other",
+        )
+    })
+}
+
+/// Loads into the requests' buffers, which must all be on the host or all on one device.
+pub(crate) fn fill(requests: Vec<Request>, options: &LoadOptions) -> Result<()> {
+    let load = Load::new(request::common_space(&requests)?, options);
+    let tasks = Task::group(&requests)?;
+    let mut warnings: Vec<_> =
+        request::files(&tasks).flat_map(|file| file.named_warnings()).collect();
+    for (mut walked, task) in run(&load, &tasks)?.into_iter().zip(&tasks) {
+        assemble::check_buffers(task, &walked)?;
+        warnings.extend(walked.take_warnings(task));
+    }
+    warnings.iter().for_each(|warning| options.warn(warning));
+    Ok(())
+}
+
+/// Decodes and verifies without keeping the data, and gives the warnings.
+pub(crate) fn discard(requests: Vec<Request>, options: &LoadOptions) -> Result<Vec<String>> {
+    let load = Load { discards: true, ..Load::new(Space::Pageable, options) };
+    Ok(load_values::<HostArray>(&load, requests)?
+        .into_iter()
+        .flat_map(|loaded| loaded.warnings)
+        .collect())
+}
+
+fn load_values<A: Array>(load: &Load, requests: Vec<Request>) -> Result<Vec<Loaded<A>>> {
+    const BYTES_PER_REQUEST: usize = 1536;
+    load.budget.keep(requests.len() * BYTES_PER_REQUEST)?;
+    let mut values: Vec<_> = requests.iter().map(|_| None).collect();
+    let tasks = Task::group(&requests)?;
+    for (task, mut walked) in tasks.iter().zip(run(load, &tasks)?) {
+        for (number, &(position, _)) in task.requests.iter().enumerate() {
+            let value = assemble::value(load, task, number, &mut walked)
+                .map_err(|error| task.locate(error))?;
+            values[position] = Some((value, walked.take_warnings(task)));
+        }
+    }
+    drop(tasks);
+    let loaded = requests.into_iter().zip(values.into_iter().flatten());
+    Ok(loaded
+        .map(|(request, (value, warnings))| Loaded { path: request.path, value, warnings })
+        .collect())
+}
+
+/// Walks every task and fills its arrays.
+fn run<'a>(load: &'a Load, tasks: &'a [Task]) -> Result<Vec<Walked<'a>>> {
+    let filled = walk::all(load, tasks)
+        .and_then(|mut walked| fill::all(load, tasks, &mut walked).map(|()| walked));
+    // A change to a file explains any damage that was found in it.
+    request::files(tasks).try_for_each(|file| file.check_unchanged())?;
+    filled
+}

@@ -1,0 +1,176 @@
+//! Turns what a walk finds into `work`: it follows the paths, has `outputs` allocate each wanted
+//! array, and cuts each stored piece into the copies that its `route`s need.
+
+mod outputs;
+mod route;
+mod work;
+
+use std::ops::Range;
+
+use matgpu_core::{ElementType, Result, StoredBox};
+use matgpu_cuda::Inflater;
+use matgpu_format::{ArrayId, Container, Input, Node, Piece, Role, Stored, Visitor, WalkContext};
+use smallvec::SmallVec;
+
+pub(super) use self::outputs::{Output, Outputs, fit_buffer};
+use self::route::Route;
+pub(super) use self::work::{Chunk, Read, Walked, Warnings, Work};
+use super::context::{Load, Worker};
+use super::request::Task;
+use crate::select::Selector;
+use crate::transfer::{Copies, Stage};
+
+/// Gives a walk its bytes, and takes the copies from the pieces that lie among those.
+pub(super) trait PieceSink<'a>: Input {
+    /// Who inflates the bytes, if they are those of a stream.
+    const INFLATER: Option<Inflater>;
+
+    /// Runs the copies, or leaves them as `work`.
+    fn take(
+        &mut self,
+        id: ArrayId,
+        copies: Copies<'a>,
+        stage: &mut Stage<'a>,
+        work: &mut Work<'a>,
+    ) -> Result<()>;
+}
+
+/// The visitor of a load.
+pub(super) struct Planner<'a, 'w, S> {
+    load: &'a Load<'a>,
+    worker: &'w mut Worker<'a>,
+    selector: Selector<'a>,
+    outputs: Outputs<'a>,
+    /// For the arrays of the value at hand.
+    routes: SmallVec<Route<'a>, 1>,
+    work: Work<'a>,
+    warnings: Warnings,
+    sink: S,
+}
+
+impl<'a, 'w, S: PieceSink<'a>> Planner<'a, 'w, S> {
+    pub(super) fn new(
+        load: &'a Load<'a>,
+        task: &'a Task<'a>,
+        worker: &'w mut Worker<'a>,
+        sink: S,
+    ) -> Self {
+        Self {
+            load,
+            worker,
+            selector: Selector::new(task.requests.iter().map(|(_, request)| &request.steps[..])),
+            outputs: Outputs::new(load, task, S::INFLATER),
+            routes: SmallVec::new(),
+            work: Work::default(),
+            warnings: Vec::new(),
+            sink,
+        }
+    }
+
+    /// Ends a walk that found `node`.
+    pub(super) fn finish(self, node: Node) -> (Walked<'a>, S) {
+        let Self { outputs: Outputs { list, reservation, .. }, work, warnings, sink, .. } = self;
+        (Walked { node, outputs: list, work, warnings, reservation }, sink)
+    }
+}
+
+impl<'a, S: PieceSink<'a>> Visitor for Planner<'a, '_, S> {
+    fn enter(&mut self, parent: Container<'_>, index: usize) -> bool {
+        self.selector.enter(parent, index, usize::MAX)
+    }
+
+    fn leave(&mut self) {
+        self.routes.clear();
+        self.selector.leave();
+    }
+
+    fn is_finished(&self) -> bool {
+        self.selector.is_finished()
+    }
+
+    fn keep(&mut self, bytes: usize) -> Result<()> {
+        // Each path that wants a node gets a value for it, which is about twice its size, and
+        // growing or converting a tree holds it twice.
+        let values = self.selector.takers().count().max(1);
+        self.outputs.reservation.keep(bytes * (2 + 4 * values))
+    }
+
+    fn borrow(&mut self, bytes: usize) -> Result<()> {
+        self.load.budget.borrow(bytes)
+    }
+
+    fn warn(&mut self, id: Option<ArrayId>, warning: &'static str) {
+        if self.warnings.iter().all(|&(_, earlier)| earlier != warning) {
+            self.warnings.push((id, warning));
+        }
+    }
+
+    fn wants_data(&self) -> bool {
+        self.selector.takers().next().is_some()
+    }
+
+    fn array(&mut self, role: Role, element: ElementType, shape: &[usize]) -> Result<ArrayId> {
+        let id = self.outputs.list.len();
+        if id % 1024 == 1023 {
+            self.load.monitor.advance(0)?;
+        }
+        for taker in self.selector.takers() {
+            self.routes.extend(self.outputs.add(
+                id,
+                taker,
+                (role, element, shape),
+                &mut self.worker.arenas,
+            )?);
+        }
+        Ok(id)
+    }
+
+    fn bounds(&self, id: ArrayId) -> Option<Vec<Range<usize>>> {
+        let each =
+            self.routes.iter().filter(|route| route.id == id).map(|route| route.view.bounds());
+        each.reduce(|all, one| {
+            all.iter()
+                .zip(one)
+                .map(|(all, one)| all.start.min(one.start)..all.end.max(one.end))
+                .collect()
+        })
+    }
+
+    fn piece(&mut self, id: ArrayId, piece: Piece) -> Result<()> {
+        let (Piece { origin, extent, stored, .. }, mut encoding) = (&piece, piece.encoding);
+        if let Stored::Repeated(_) = stored {
+            encoding.stride = 0;
+        }
+        let routes = self.routes.iter().filter(|route| route.id == id);
+        let copies =
+            |offset| Route::copies(routes.clone(), StoredBox { origin, extent, encoding }, offset);
+        let stage = &mut self.worker.stage;
+        match *stored {
+            Stored::Plain { offset } => {
+                self.sink.take(id, copies(offset as usize), stage, &mut self.work)
+            }
+            Stored::Inline(ref bytes) | Stored::Repeated(ref bytes) => {
+                copies(0).into_iter().try_for_each(|copy| stage.copy_from_memory(bytes, copy))
+            }
+            Stored::Filtered { .. } => {
+                if routes.clone().any(|route| route.view.is_whole())
+                    || self.load.discards
+                    || !copies(0).is_empty()
+                {
+                    self.work.add_chunk(id, piece, routes);
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+impl<'a, S: PieceSink<'a>> WalkContext for Planner<'a, '_, S> {
+    fn input(&mut self) -> &mut dyn Input {
+        &mut self.sink
+    }
+
+    fn visitor(&mut self) -> &mut dyn Visitor {
+        self
+    }
+}
