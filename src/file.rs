@@ -1,7 +1,7 @@
 //! An open MAT-file, of which only the variables' headers have been read.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, fs::File};
 
@@ -9,8 +9,10 @@ use matgpu_core::{Error, ErrorKind, Result, threads};
 use matgpu_cuda::{DeviceArray, Gpu, HostArray, Space};
 use matgpu_format::{Catalog, Limits, Source, Version};
 
+use crate::index::FileIndexes;
 use crate::read::{self, Request};
 use crate::source::{DiskFile, Origin};
+use crate::sys::stamp::Identity;
 use crate::{Array, Buffer, Info, LoadOptions, OpenOptions, Selection, Variables};
 
 /// A MAT-file of any version. It is cheap to clone, and threads and forked processes can share it.
@@ -22,6 +24,34 @@ struct Opened {
     catalog: Catalog,
     disk: Option<Arc<DiskFile>>,
     fingerprint: u64,
+    indexes: Arc<FileIndexes>,
+    /// The path that it can be opened at again, and what was there.
+    place: Option<(PathBuf, Identity)>,
+}
+
+/// A [`MatFile`] that keeps its listing and its indexes, but no file descriptor.
+#[derive(Clone)]
+pub(crate) struct ClosedFile(MatFile);
+
+impl ClosedFile {
+    /// It fails if the file has changed.
+    pub(crate) fn reopen(&self) -> Result<MatFile> {
+        let closed = &*self.0.0;
+        let Some((path, identity)) = &closed.place else { return Ok(self.0.clone()) };
+        let reopen = || {
+            let origin = Origin::of_file(crate::sys::pipe::open(path)?, &OpenOptions::new())?;
+            let is_same = match origin.identity {
+                Some(now) if now == *identity => true,
+                Some(now) if now.has_size_and_time_of(identity) => {
+                    self.0.looks_like(origin.source.clone())
+                }
+                _ => false,
+            };
+            is_same.ok_or_else(crate::source::changed)?;
+            Ok(self.0.over(origin.source, origin.disk))
+        };
+        reopen().map_err(|error: Error| error.in_file(&closed.name))
+    }
 }
 
 impl MatFile {
@@ -39,14 +69,17 @@ impl MatFile {
     /// As [`open`](Self::open), with options.
     pub fn open_with(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Self> {
         let name = path.as_ref().to_string_lossy();
-        let file = crate::sys::pipe::open(path.as_ref());
-        Self::from_file(&name, file.map_err(|error| Error::from(error).in_file(&name))?, options)
+        let open = || {
+            let origin = Origin::of_file(crate::sys::pipe::open(path.as_ref())?, options)?;
+            Self::new(&name, origin, Some(path.as_ref()), options)
+        };
+        open().map_err(|error| error.in_file(&name))
     }
 
     /// A file that is open already. Its position is neither used nor moved. Errors call it `name`.
     pub fn from_file(name: &str, file: File, options: &OpenOptions) -> Result<Self> {
         Origin::of_file(file, options)
-            .and_then(|origin| Self::new(name, origin, options))
+            .and_then(|origin| Self::new(name, origin, None, options))
             .map_err(|error| error.in_file(name))
     }
 
@@ -66,16 +99,52 @@ impl MatFile {
 
     /// A MAT-file from anything that can be read at an offset. Errors call it `name`.
     pub fn from_source(name: &str, source: Arc<dyn Source>, limits: Limits) -> Result<Self> {
-        Self::new(name, Origin::new(source), &OpenOptions::new().limits(limits))
+        Self::new(name, Origin::new(source), None, &OpenOptions::new().limits(limits))
             .map_err(|error| error.in_file(name))
     }
 
-    fn new(name: &str, origin: Origin, options: &OpenOptions) -> Result<Self> {
-        let Origin { source, disk } = origin.unpacked(options)?;
+    fn new(name: &str, origin: Origin, path: Option<&Path>, options: &OpenOptions) -> Result<Self> {
+        let Origin { source, disk, identity } = origin.unpacked(options)?;
         let front = front_of(&*source)?;
-        let catalog = Catalog::open(source, options.limits)?;
+        let mut catalog = Catalog::open(source, options.limits)?;
         let fingerprint = fingerprint(&front, &catalog);
-        Ok(Self(Arc::new(Opened { name: name.to_owned(), catalog, disk, fingerprint })))
+        let indexes = FileIndexes::of(&catalog, identity.map(|identity| (identity, fingerprint)));
+        catalog.share_lookups(indexes.lookups.clone());
+        let place = path.map(Path::to_owned).zip(identity);
+        Ok(Self(Arc::new(Opened {
+            name: name.to_owned(),
+            catalog,
+            disk,
+            fingerprint,
+            indexes,
+            place,
+        })))
+    }
+
+    /// One that was not opened by its path, or had to be unpacked, stays as it is.
+    pub(crate) fn closed(&self) -> ClosedFile {
+        ClosedFile(if self.0.place.is_some() {
+            self.over(Arc::new([]), None)
+        } else {
+            self.clone()
+        })
+    }
+
+    fn over(&self, source: Arc<dyn Source>, disk: Option<Arc<DiskFile>>) -> Self {
+        let Opened { name, catalog, fingerprint, indexes, place, .. } = &*self.0;
+        let (name, indexes, place) = (name.clone(), indexes.clone(), place.clone());
+        Self(Arc::new(Opened {
+            name,
+            catalog: catalog.with_source(source),
+            disk,
+            fingerprint: *fingerprint,
+            indexes,
+            place,
+        }))
+    }
+
+    pub(crate) fn indexes(&self) -> &Arc<FileIndexes> {
+        &self.0.indexes
     }
 
     /// A hash of its first bytes and of its variables' names and places, as they were on opening.
@@ -118,10 +187,9 @@ impl MatFile {
     /// Describes what is at `path`, and `depth` levels of what is inside it, without loading it.
     ///
     /// A variable's own class and shape cost nothing. Looking inside a compressed v7 variable
-    /// inflates it up to the last header that is needed.
+    /// inflates it up to the last header that is needed, and a second look indexes it.
     pub fn info(&self, path: &str, depth: usize) -> Result<Info> {
-        crate::info::describe(self.catalog(), path, depth)
-            .map_err(|error| error.in_file(self.name()))
+        crate::info::describe(self, path, depth).map_err(|error| error.in_file(self.name()))
     }
 
     /// Loads into ordinary memory. It starts CUDA only if the options ask for inflating on the GPU.
@@ -202,13 +270,15 @@ impl MatFile {
 
     pub(crate) fn check_unchanged(&self) -> Result<()> {
         let Some(disk) = &self.0.disk else { return Ok(()) };
-        let fingerprint_now = |source: Arc<dyn Source>| -> Result<_> {
-            Ok(fingerprint(&front_of(&*source)?, &Catalog::open(source, self.catalog().limits())?))
-        };
-        disk.check_unchanged(|source| {
-            fingerprint_now(source).is_ok_and(|now| now == self.fingerprint())
+        disk.check_unchanged(|source| self.looks_like(source))
+            .map_err(|error| error.in_file(self.name()))
+    }
+
+    fn looks_like(&self, source: Arc<dyn Source>) -> bool {
+        let (front, catalog) = (front_of(&*source), Catalog::open(source, self.catalog().limits()));
+        front.is_ok_and(|front| {
+            catalog.is_ok_and(|catalog| fingerprint(&front, &catalog) == self.fingerprint())
         })
-        .map_err(|error| error.in_file(self.name()))
     }
 
     /// A warning about a variable, or without a name about the file. It is worded as an error is.

@@ -9,9 +9,9 @@ use matgpu_format::{
 };
 
 use crate::budget::MemoryBudget;
-use crate::path;
 use crate::select::Selector;
 use crate::subscripts::{Subset, children_within};
+use crate::{MatFile, path, read};
 
 /// A description of one value.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,7 +64,8 @@ impl Info {
     }
 }
 
-pub(crate) fn describe(catalog: &Catalog, path: &str, depth: usize) -> Result<Info> {
+pub(crate) fn describe(file: &MatFile, path: &str, depth: usize) -> Result<Info> {
+    let catalog = file.catalog();
     let (entry, steps) = path::parse(catalog, path)?;
     let describe = || {
         let head = entry.head.as_ref().map_err(Clone::clone)?;
@@ -83,7 +84,7 @@ pub(crate) fn describe(catalog: &Catalog, path: &str, depth: usize) -> Result<In
         let walked = if is_outside && !is_short_text && catalog.version() != Version::V73 {
             None
         } else {
-            Some(catalog.walk(entry, &mut lister)?)
+            Some(read::describe(file, entry, &mut lister)?)
         };
         let found = path::follow(Some(walked.as_ref().unwrap_or(head)), &steps)?;
         let mut info =
@@ -130,9 +131,10 @@ impl Lister<'_> {
         let (kind, id) = match &node.kind {
             Kind::Dense { element, id } => (InfoKind::Array(*element), *id),
             Kind::Text { id } => (InfoKind::Text, *id),
-            &Kind::Sparse { element, nonzeros, ref parts } => {
-                (InfoKind::Sparse { element, nonzeros }, parts.as_ref().map(|parts| parts.values))
-            }
+            &Kind::Sparse { element, nonzeros, ref parts } => (
+                InfoKind::Sparse { element, nonzeros: nonzeros.filter(|_| subset.is_none()) },
+                parts.as_ref().map(|parts| parts.values),
+            ),
             Kind::Container { fields: None, .. } => (InfoKind::Cell, None),
             Kind::Container { fields: Some(fields), .. } => {
                 let names = fields.names();
@@ -182,6 +184,14 @@ impl Lister<'_> {
 impl Visitor for Lister<'_> {
     fn enter(&mut self, parent: Container<'_>, index: usize) -> bool {
         self.selector.enter(parent, index, self.depth)
+    }
+
+    fn next_child(&mut self, parent: Container<'_>, index: usize) -> usize {
+        self.selector.next_child(parent, index, self.depth)
+    }
+
+    fn is_selective(&self) -> bool {
+        self.selector.is_selective()
     }
 
     fn leave(&mut self) {

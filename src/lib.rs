@@ -31,6 +31,7 @@ mod buffer;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod file;
+mod index;
 mod info;
 mod options;
 mod path;
@@ -55,13 +56,14 @@ pub use matgpu_core::{
 pub use matgpu_cuda::{
     AddressMode, CudaArray, DeviceArray, Dimensions, Event, Gpu, HostArray, Inflater, Memory, Pin,
     PitchedArray, Properties, Sampling, Space, Stream, Surface, TexelFormat, Texture, Upload,
-    UploadOptions, cudarc, on_out_of_device_memory, release_cached_memory, settle_memory,
+    UploadOptions, cudarc, on_out_of_device_memory, settle_memory,
 };
 pub use matgpu_format::{Limits, Source, Version};
 
 pub use crate::batches::*;
 pub use crate::budget::MemoryBudget;
 pub use crate::buffer::{Buffer, load_into_many};
+pub(crate) use crate::file::ClosedFile;
 pub use crate::file::{MatFile, load_many};
 pub use crate::info::{Info, InfoKind};
 pub use crate::options::{IndexWidth, Inflate, LoadOptions, Progress, Selection};
@@ -79,6 +81,13 @@ pub use crate::variables::Variables;
 /// other options, use [`MatFile::load_pinned`].
 pub fn load_mat_pinned(path: impl AsRef<std::path::Path>) -> Result<Variables<HostArray>> {
     MatFile::open(path)?.load_pinned(&LoadOptions::new())
+}
+
+/// Gives all the memory and threads that matgpu keeps for reuse back to the system, and forgets the
+/// seek indexes of files that are not open.
+pub fn release_cached_memory() -> Result<()> {
+    index::release();
+    matgpu_cuda::release_cached_memory()
 }
 
 #[cfg(doctest)]

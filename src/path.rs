@@ -1,6 +1,6 @@
 //! MATLAB's paths, such as `trials(2).x` and `c{3}(:,5)`: parsing them, and following them one step.
 
-use matgpu_core::{Error, ErrorKind, Result, ShapeText, element_count, recurse};
+use matgpu_core::{Error, ErrorKind, Indices, Result, ShapeText, Span, element_count, recurse};
 use matgpu_format::{Catalog, Container, Entry, Fields, Kind, Node, quoted_field};
 
 use crate::subscripts::{Subscripts, Subset};
@@ -138,7 +138,12 @@ pub(crate) fn choose(container: Container, steps: &[Step]) -> Result<Choice> {
         Ok(Choice::Child { index, steps: first + used })
     };
     match (steps, container.fields) {
-        ([Step::Parentheses(subscripts)], _) => Ok(Choice::Elements(subscripts.resolve(shape)?)),
+        ([Step::Parentheses(subscripts)], _) => match subscripts.resolve(shape)? {
+            subset if subset.has_repeats() => {
+                Err(Error::invalid("a cell or an element of a struct array can be named only once"))
+            }
+            subset => Ok(Choice::Elements(subset)),
+        },
         ([Step::Braces(subscripts), ..], None) => {
             Ok(Choice::Child { index: subscripts.resolve(shape)?.only()?, steps: 1 })
         }
@@ -198,8 +203,16 @@ pub(crate) fn follow<'a>(node: Option<&'a Node>, steps: &[Step]) -> Result<Found
         ([Step::Parentheses(subscripts)], Kind::Dense { .. } | Kind::Text { .. }, _) => {
             Ok(Found { node, subset: Some(subscripts.resolve(&here.shape)?) })
         }
-        (_, Kind::Sparse { .. }, _) => {
-            Err(Error::unsupported("a sparse matrix can only be loaded whole"))
+        ([Step::Parentheses(subscripts)], Kind::Sparse { .. }, _) => {
+            let subset = subscripts.resolve(&here.shape)?;
+            match &subset.spans[..] {
+                [rows, _] if *rows == Indices::Even(Span::all(here.shape[0])) => {
+                    Ok(Found { node, subset: Some(subset) })
+                }
+                _ => Err(Error::unsupported(
+                    "a sparse matrix can only be sliced by whole columns, as in S(:,3:9)",
+                )),
+            }
         }
         (_, Kind::Opaque { class }, _) => Err(Error::unsupported(undecodable(class))),
         _ => {

@@ -92,6 +92,33 @@ impl<'a> Selector<'a> {
         is_wanted
     }
 
+    /// The first child from `index` on that [`enter`](Self::enter) may enter.
+    pub(crate) fn next_child(&mut self, parent: Container, index: usize, depth: usize) -> usize {
+        let Frame { arriving, choices, covering } =
+            self.frames.last_mut().expect("the variable's frame stays");
+        if covering.iter().any(|&(_, levels)| levels < depth) {
+            return index;
+        }
+        let Choices { onward, ending } =
+            choices.get_or_insert_with(|| Choices::new(parent, arriving));
+        let per_element = parent.children_per_element().max(1);
+        let of_ending =
+            ending.iter().filter(|_| depth > 0).filter_map(|(_, subset)| match subset {
+                Some(subset) => {
+                    Some((subset.next_from(index / per_element)? * per_element).max(index))
+                }
+                None => Some(index),
+            });
+        let of_onward =
+            onward.get(onward.partition_point(|&(own, _)| own < index)).map(|&(own, _)| own);
+        of_ending.chain(of_onward).min().unwrap_or(usize::MAX)
+    }
+
+    /// Whether no path wants all of the variable.
+    pub(crate) fn is_selective(&self) -> bool {
+        self.frames[0].arriving.iter().all(|(_, steps)| !steps.is_empty())
+    }
+
     pub(crate) fn leave(&mut self) {
         for (path, _) in self.frames.pop().expect("a child was entered").arriving {
             self.unfinished -= usize::from(!mem::replace(&mut self.is_done[path], true));

@@ -30,6 +30,9 @@ pub(super) fn value<A: Array>(
         cast: request.cast,
     };
     let steps = &request.path[task.entry.name.len()..];
+    if let (Some(node), Some(_)) = (found.node, &request.sparse_parts) {
+        return Ok(Value::Sparse(Box::new(assembler.vectors(node, false)?)));
+    }
     assembler
         .value(found.node.unwrap_or(&Node::empty()), found.subset.as_ref())
         .map_err(|error| error.within(steps))
@@ -82,22 +85,17 @@ impl Assembler<'_> {
                 Layout::new(Scalar::U16.into(), shape, Arrangement::default(), Default::default())?,
                 self.load.text_space(),
             )?)),
-            Kind::Sparse { nonzeros, parts, .. } => {
-                let parts = parts.as_ref().expect("the data of a wanted matrix was asked for");
-                let matrix = Sparse {
-                    shape: [shape[0], shape[1]],
-                    column_starts: self.filled(parts.column_starts, Some(shape[1] + 1))?,
-                    row_indices: self.filled(parts.row_indices, *nonzeros)?,
-                    values: self.filled(parts.values, nonzeros.filter(|_| !self.load.discards))?,
-                };
-                let space = self.load.space;
-                let matrix = match sparse::has_sorted_rows(&matrix)? {
-                    true => sparse::cast(matrix, space, self.cast)?,
-                    false if self.load.discards => {
-                        self.warnings.push((Some(parts.values), sparse::UNSORTED));
-                        matrix
-                    }
-                    false => sparse::sorted(&matrix, space, self.cast, &self.load.budget)?,
+            Kind::Sparse { parts, .. } => {
+                let matrix = self.vectors(node, true)?;
+                let matrix = if self.load.discards {
+                    let is_sorted = sparse::has_sorted_rows(&matrix)?;
+                    self.warnings.extend(
+                        (!is_sorted)
+                            .then(|| (parts.as_ref().map(|parts| parts.values), sparse::UNSORTED)),
+                    );
+                    matrix
+                } else {
+                    sparse::canonical(matrix, self.load, self.cast)?
                 };
                 Value::Sparse(Box::new(matrix))
             }
@@ -113,6 +111,20 @@ impl Assembler<'_> {
                 }
             }
             Kind::Opaque { class } => Value::Opaque { class: class.clone() },
+        })
+    }
+
+    /// The vectors of a sparse matrix, which unless they are `whole` are only the entries asked for.
+    fn vectors<A: Array>(&mut self, node: &Node, whole: bool) -> Result<Sparse<A>> {
+        let Kind::Sparse { nonzeros, parts: Some(parts), .. } = &node.kind else {
+            return Err(crate::source::changed());
+        };
+        let nonzeros = nonzeros.filter(|_| whole);
+        Ok(Sparse {
+            shape: [node.shape[0], node.shape[1]],
+            column_starts: self.filled(parts.column_starts, whole.then(|| node.shape[1] + 1))?,
+            row_indices: self.filled(parts.row_indices, nonzeros)?,
+            values: self.filled(parts.values, nonzeros.filter(|_| !self.load.discards))?,
         })
     }
 

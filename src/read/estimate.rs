@@ -4,7 +4,6 @@
 
 use matgpu_core::Result;
 use matgpu_cuda::Gpu;
-use matgpu_format::zlib::STRETCH_LEN;
 
 use super::context::Load;
 use crate::Inflate;
@@ -22,8 +21,10 @@ const GPU_BLOCK_OF_RUNS: (f64, usize) = (1e9, 6 << 20);
 /// A thread is worth starting for this much work.
 const SECONDS_PER_THREAD: f64 = 50e-6;
 const SECONDS_PER_WALK: f64 = 5e-6;
-/// More would outrun the walker.
-const MOST_HELPERS: usize = 24;
+/// A thread that shares a stream is worth starting for this many compressed bytes.
+const BYTES_PER_SHARE: usize = 96 << 10;
+/// More would wait for the one that links the segments.
+const MOST_SHARING: usize = 32;
 
 /// A set of zlib streams.
 #[derive(Debug, Default)]
@@ -70,20 +71,22 @@ impl Workload {
         1 + (others / SECONDS_PER_THREAD) as usize
     }
 
-    /// How many of `threads` should inflate ahead in one of these streams: its share of them, if
-    /// it is long and slow enough.
-    pub(super) fn helpers(&self, (compressed, inflated): (usize, usize), threads: usize) -> usize {
+    /// How many of `threads` should inflate one of these streams: its share of them, if it is long.
+    pub(super) fn threads_for(
+        &self,
+        (compressed, inflated): (usize, usize),
+        threads: usize,
+    ) -> usize {
+        /// Long runs are copied as quickly as they could be shared out.
+        const HIGHEST_RATIO: usize = 100;
         let share = (threads as f64 * core_seconds(compressed, inflated) / self.core_seconds)
             .round() as usize;
-        let helpers =
-            share.min(compressed / STRETCH_LEN as usize).saturating_sub(1).min(MOST_HELPERS);
-        // What shrank much repeats itself, and resolving that takes a few helpers by itself.
-        let highest_ratio = if helpers > 4 { 6 } else { 3 };
-        let is_slow = (compressed + 1..compressed * highest_ratio).contains(&inflated);
-        if is_slow { helpers } else { 0 }
+        let useful =
+            if inflated / HIGHEST_RATIO > compressed { 1 } else { compressed / BYTES_PER_SHARE };
+        share.min(useful).min(threads).clamp(1, MOST_SHARING)
     }
 
-    /// A stream that is long enough for helpers is quicker on the GPU even with them.
+    /// A stream that is long enough to share is quicker on the GPU even so.
     fn is_quicker_on_gpu(&self, threads: usize) -> bool {
         let on_gpu = GPU_SECONDS_TO_START
             + self.slowest_gpu_block_seconds

@@ -41,6 +41,7 @@ pub(super) fn inflate_each<'a>(
     load: &Load,
     gpu: Gpu,
     sizes: impl Iterator<Item = (usize, usize)>,
+    checkpoint_spacings: &[Option<usize>],
     read: &ReadStream,
     fallback: &mut GpuFallback,
     mut consume: impl FnMut(usize, &mut InflatedStreams<'a, '_, '_>, &mut Worker<'a>) -> Result<()>,
@@ -49,8 +50,9 @@ pub(super) fn inflate_each<'a>(
     let job = inflate::Job {
         gpu,
         lens: &lens,
+        inflated_lens: &inflated,
+        checkpoint_spacings,
         read,
-        expected_output: inflated.iter().sum(),
         scratch_limit: load.options.scratch_limit.unwrap_or(DEFAULT_SCRATCH_LIMIT),
         threads: load.threads,
         leaves_serial_streams: load.options.inflate == Inflate::Auto,
@@ -74,6 +76,6 @@ pub(super) fn inflate_each<'a>(
             .zip(succeeded)
             .map(|(status, succeeded)| succeeded.then_some(status))
             .collect()),
-        Err(error) => fallback.note(error).map(|()| vec![None; lens.len()]),
+        Err(error) => fallback.note(error).map(|()| lens.iter().map(|_| None).collect()),
     }
 }

@@ -4,7 +4,7 @@
 //!
 //! 1. `request` groups the paths by variable, each of which becomes a task.
 //! 2. `walk` goes through each variable once, and `plan` allocates what the paths want and turns its
-//!    stored pieces into copies. Those from a v7 stream run at once, as the stream goes by.
+//!    stored pieces into copies. Those from a v7 stream without an index run as it goes by.
 //! 3. `fill` runs all the other copies, in any order and on any thread.
 //! 4. `assemble` arranges the arrays as values.
 //!
@@ -20,16 +20,19 @@ mod gpu;
 mod plan;
 mod request;
 mod sparse;
+mod sparse_columns;
 mod walk;
 
 use matgpu_core::{Error, Result};
 use matgpu_cuda::{HostArray, Space};
+use matgpu_format::zlib::IndexedInput;
+use matgpu_format::{Entry, Navigation, Node, Separate, Visitor};
 
 use self::context::Load;
 use self::plan::Walked;
 pub(crate) use self::request::Request;
 use self::request::Task;
-use crate::{Array, LoadOptions, Value};
+use crate::{Array, LoadOptions, MatFile, Value};
 
 /// What one [`Request`] gave.
 pub(crate) struct Loaded<A> {
@@ -79,15 +82,49 @@ pub(crate) fn discard(requests: Vec<Request>, options: &LoadOptions) -> Result<V
         .collect())
 }
 
+/// Walks a variable for its description alone. A second look into a stream indexes it.
+pub(crate) fn describe(file: &MatFile, entry: &Entry, visitor: &mut dyn Visitor) -> Result<Node> {
+    let (catalog, slot) = (file.catalog(), file.indexes().slot(entry));
+    if slot.is_some_and(|slot| slot.is_repeated() && slot.ready().is_none()) {
+        let options = LoadOptions::new();
+        // Damage further on is no reason to refuse a description.
+        let _ = walk::all(
+            &Load::new(Space::Pageable, &options),
+            &[Task { file, entry, requests: Vec::new() }],
+        );
+    }
+    let node = match entry.stream().zip(slot.and_then(|slot| slot.ready())) {
+        Some((stream, index)) => {
+            let context =
+                &mut Separate { input: &mut IndexedInput::new(index, catalog.source()), visitor };
+            stream
+                .walk(
+                    context,
+                    catalog.limits(),
+                    Navigation::Follow(index.landmarks(), catalog.lookups()),
+                )?
+                .0
+        }
+        None => catalog.walk(entry, visitor)?,
+    };
+    file.indexes().keep();
+    Ok(node)
+}
+
 fn load_values<A: Array>(load: &Load, requests: Vec<Request>) -> Result<Vec<Loaded<A>>> {
     const BYTES_PER_REQUEST: usize = 1536;
     load.budget.keep(requests.len() * BYTES_PER_REQUEST)?;
     let mut values: Vec<_> = requests.iter().map(|_| None).collect();
     let tasks = Task::group(&requests)?;
     for (task, mut walked) in tasks.iter().zip(run(load, &tasks)?) {
-        for (number, &(position, _)) in task.requests.iter().enumerate() {
-            let value = assemble::value(load, task, number, &mut walked)
-                .map_err(|error| task.locate(error))?;
+        for (number, &(position, request)) in task.requests.iter().enumerate() {
+            let value = match sparse_columns::named_by(request, &walked) {
+                Ok(Some(columns)) => sparse_columns::load(load, request, &columns)
+                    .map(|matrix| Value::Sparse(Box::new(matrix))),
+                Ok(None) => assemble::value(load, task, number, &mut walked),
+                Err(error) => Err(error),
+            };
+            let value = value.map_err(|error| task.locate(error))?;
             values[position] = Some((value, walked.take_warnings(task)));
         }
     }
@@ -104,5 +141,9 @@ fn run<'a>(load: &'a Load, tasks: &'a [Task]) -> Result<Vec<Walked<'a>>> {
         .and_then(|mut walked| fill::all(load, tasks, &mut walked).map(|()| walked));
     // A change to a file explains any damage that was found in it.
     request::files(tasks).try_for_each(|file| file.check_unchanged())?;
+    tasks
+        .iter()
+        .filter(|task| !task.wants_whole_variable())
+        .for_each(|task| task.file.indexes().keep());
     filled
 }

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::ptr;
 
-use matgpu_core::{Error, ErrorKind, Layout, Result, Scalar};
+use matgpu_core::{Error, ErrorKind, Indices, Layout, Result, Scalar};
 use matgpu_cuda::Space;
 use matgpu_format::{CompressedVariable, Entry, Source};
 
+use crate::index::Slot;
 use crate::path::{self, Step};
 use crate::transfer::Target;
 use crate::{MatFile, Selection};
@@ -20,6 +21,13 @@ pub(crate) struct Request<'a> {
     pub(super) cast: Option<Scalar>,
     /// The caller's memory, if it is not to be allocated.
     pub(super) buffer: Option<Box<(Target<'a>, Layout)>>,
+    pub(super) sparse_parts: Option<Box<SparseParts>>,
+}
+
+/// The only entries of a sparse matrix's vectors to load. They come as they are stored, unchecked.
+pub(super) struct SparseParts {
+    pub starts: Indices,
+    pub nonzeros: Indices,
 }
 
 impl<'a> Request<'a> {
@@ -33,11 +41,20 @@ impl<'a> Request<'a> {
             steps,
             cast: selection.cast,
             buffer: None,
+            sparse_parts: None,
         })
     }
 
     pub(crate) fn whole(file: &'a MatFile, entry: &'a Entry) -> Self {
-        Self { file, path: entry.name.clone(), entry, steps: Vec::new(), cast: None, buffer: None }
+        Self {
+            file,
+            path: entry.name.clone(),
+            entry,
+            steps: Vec::new(),
+            cast: None,
+            buffer: None,
+            sparse_parts: None,
+        }
     }
 
     /// The same request, to fill an array of `layout` at the start of `target`.
@@ -98,7 +115,21 @@ impl<'a> Task<'a> {
     }
 
     pub(super) fn wants_whole_variable(&self) -> bool {
-        self.requests.iter().any(|(_, request)| request.steps.is_empty())
+        self.requests
+            .iter()
+            .any(|(_, request)| request.steps.is_empty() && request.sparse_parts.is_none())
+    }
+
+    /// The place of its seek index, if it is a stream of which only parts are wanted.
+    pub(super) fn slot(&self) -> Option<&'a Slot> {
+        self.file.indexes().slot(self.entry).filter(|_| !self.wants_whole_variable())
+    }
+
+    /// Whether it takes a few of many elements, so that others are likely to be asked for next.
+    pub(super) fn takes_samples(&self) -> bool {
+        let has_subscripts = |step: &Step| matches!(step, Step::Parentheses(_) | Step::Braces(_));
+        self.requests.is_empty()
+            || self.requests.iter().any(|(_, request)| request.steps.iter().any(has_subscripts))
     }
 }
 

@@ -5,6 +5,7 @@ use bytemuck::Pod;
 use matgpu_core::{Arrangement, ElementType, Error, Result, Scalar};
 use matgpu_cuda::{HostArray, Space};
 
+use super::context::Load;
 use crate::{Array, MemoryBudget, Sparse};
 
 pub(super) const UNSORTED: &str = "the rows of the sparse matrix are out of order or repeated; a load sorts them and adds the repeats";
@@ -72,19 +73,23 @@ fn distinct_starts<A: Array, I: Pod + Ord>(column_starts: &A) -> Result<Vec<I>> 
     Ok(distinct)
 }
 
-pub(super) fn cast<A: Array>(
+/// The matrix as it is delivered: valid, sorted and cast.
+pub(super) fn canonical<A: Array>(
     matrix: Sparse<A>,
-    space: Space,
+    load: &Load,
     cast: Option<Scalar>,
 ) -> Result<Sparse<A>> {
+    if !has_sorted_rows(&matrix)? {
+        return sorted(&matrix, load.space, cast, &load.budget);
+    }
     match cast.filter(|&scalar| scalar != matrix.values.layout().element().scalar) {
-        Some(scalar) => Ok(Sparse { values: matrix.values.cast(space, scalar)?, ..matrix }),
+        Some(scalar) => Ok(Sparse { values: matrix.values.cast(load.space, scalar)?, ..matrix }),
         None => Ok(matrix),
     }
 }
 
 /// A valid matrix with its rows sorted and their repeats added, as MATLAB's `sparse` would make it.
-pub(super) fn sorted<A: Array>(
+fn sorted<A: Array>(
     matrix: &Sparse<A>,
     space: Space,
     cast: Option<Scalar>,

@@ -30,7 +30,7 @@ struct Direct {
     size: u64,
 }
 
-fn changed() -> Error {
+pub(crate) fn changed() -> Error {
     Error::corrupt("the file was cut or rewritten after it was opened; open it again")
 }
 

@@ -12,9 +12,10 @@ use matgpu_core::{Error, ErrorKind, Result};
 use matgpu_format::zlib::Gunzip;
 use matgpu_format::{Limits, Source};
 
-pub(crate) use self::disk::DiskFile;
+pub(crate) use self::disk::{DiskFile, changed};
 use crate::MemoryBudget;
 use crate::sys::pipe::Polled;
+use crate::sys::stamp::Identity;
 
 /// How to open a file.
 #[derive(Clone, Default)]
@@ -76,17 +77,20 @@ pub(crate) struct Origin {
     pub source: Arc<dyn Source>,
     /// The same source, if it is a file that may change.
     pub disk: Option<Arc<DiskFile>>,
+    /// That of a regular file whose bytes these are.
+    pub identity: Option<Identity>,
 }
 
 impl Origin {
     pub(crate) fn new(source: Arc<dyn Source>) -> Self {
-        Self { source, disk: None }
+        Self { source, disk: None, identity: None }
     }
 
     pub(crate) fn of_file(file: File, options: &OpenOptions) -> Result<Self> {
         /// One read of this much is quicker than the many short ones that would follow.
         const SMALL_FILE: u64 = 64 << 10;
         let metadata = file.metadata()?;
+        let identity = metadata.is_file().then(|| Identity::of(&metadata));
         let bytes = match metadata.len() {
             _ if metadata.file_type().is_char_device() => Vec::new(),
             len @ 1..=SMALL_FILE if metadata.is_file() => {
@@ -96,12 +100,12 @@ impl Origin {
             }
             1.. if metadata.is_file() => {
                 let disk = Arc::new(DiskFile::new(file, &metadata));
-                return Ok(Self { source: disk.clone(), disk: Some(disk) });
+                return Ok(Self { source: disk.clone(), disk: Some(disk), identity });
             }
             _ => options
                 .read_to_end(Polled(file), &MemoryBudget::new("pipe", "save it to a file first"))?,
         };
-        Ok(Self::new(Arc::new(bytes)))
+        Ok(Self { identity, ..Self::new(Arc::new(bytes)) })
     }
 
     /// The contents of a gzip archive, and anything else as it is.

@@ -4,4 +4,5 @@ pub(crate) mod descriptors;
 pub(crate) mod memory;
 pub(crate) mod pipe;
 pub(crate) mod replace;
+pub(crate) mod shared;
 pub(crate) mod stamp;

@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::time::SystemTime;
 
 /// A file's metadata when it was last known to be as it was opened. It has no lock, so that a
 /// forked process can use it.
@@ -49,6 +50,39 @@ impl Stamp {
         }
         // Another thread may have accepted the same change meanwhile.
         Ok(status_changed(&now) <= self.status_changed.load(Relaxed))
+    }
+}
+
+/// Names one state of one file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Identity {
+    place: (u64, u64),
+    len: u64,
+    modified: i64,
+    status_changed: i64,
+}
+
+impl Identity {
+    pub(crate) fn of(metadata: &Metadata) -> Self {
+        let place = (metadata.dev(), metadata.ino());
+        Self {
+            place,
+            len: metadata.len(),
+            modified: modified(metadata),
+            status_changed: status_changed(metadata),
+        }
+    }
+
+    /// Whether a write from now on would give another. A file system's clock ticks only now and then.
+    pub(crate) fn is_settled(&self) -> bool {
+        const LONGEST_TICK: u128 = 10_000_000;
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        now.as_nanos().abs_diff(self.status_changed as u128) > LONGEST_TICK
+    }
+
+    /// Whether the two may differ only by a rename, a link or new permissions.
+    pub(crate) fn has_size_and_time_of(&self, other: &Self) -> bool {
+        (self.len, self.modified) == (other.len, other.modified)
     }
 }
 

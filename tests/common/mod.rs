@@ -5,6 +5,7 @@
 
 pub(crate) mod expected;
 pub(crate) mod level5;
+pub(crate) mod recordings;
 pub(crate) mod streams;
 pub(crate) mod trees;
 

@@ -37,7 +37,8 @@ fn by_gpu(
             buffer.copy_from_slice(&cases[index].0[offset..][..buffer.len()]);
             Ok(())
         },
-        expected_output: total,
+        inflated_lens: lens,
+        checkpoint_spacings: &vec![None; lens.len()],
         scratch_limit,
         threads: 4,
         leaves_serial_streams,
@@ -60,7 +61,7 @@ fn by_gpu(
     });
     let output = output.download().unwrap();
     let result = |(index, status): (usize, _)| match status {
-        StreamStatus::Finished(sums) if sums.stored == Some(sums.computed) => {
+        StreamStatus::Finished(sums, _) if sums.stored == Some(sums.computed) => {
             assert_eq!(sums.len, lens[index] as u64, "stream {index}");
             let stream: &Vec<u8> = &cases[index].0;
             let used = &stream[..stream.len() - sums.unused as usize];
@@ -168,7 +169,8 @@ fn inflate_from(read: &ReadStream) -> Result<Vec<StreamStatus>> {
         gpu: gpu(),
         lens: &[20 << 20],
         read,
-        expected_output: 20 << 20,
+        inflated_lens: &[20 << 20],
+        checkpoint_spacings: &[None],
         scratch_limit: 0,
         threads: 4,
         leaves_serial_streams: false,

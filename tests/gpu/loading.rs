@@ -9,6 +9,7 @@ use matgpu::{
 };
 
 use crate::common::level5::Writer;
+use crate::common::recordings::{SAMPLE_LEN, SAMPLES, paths_to, recording};
 use crate::common::streams;
 use crate::common::trees::Trees;
 use crate::common::{CLASSES, expected, fixture, random_bytes};
@@ -263,5 +264,52 @@ fn a_cancelled_load_ends_and_the_next_one_works() {
         let error = file.load_device(gpu(), &options.clone().on_progress(halfway)).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Cancelled);
         load_and_compare(&file, &options.select("after"), "after cancelling");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn either_inflater_builds_an_index_that_either_can_use() {
+    let (bytes, data) = recording(1);
+    let rng = &mut Rng::with_seed(1);
+    for (builder, _) in INFLATERS {
+        let file = MatFile::from_bytes(bytes.clone()).unwrap();
+        for (inflate, count) in [
+            (builder, 1),
+            (Inflate::Cpu, 1),
+            (Inflate::Gpu, 1),
+            (Inflate::Cpu, 90),
+            (Inflate::Gpu, 90),
+        ] {
+            let mut numbers: Vec<_> = (0..SAMPLES).collect();
+            rng.shuffle(&mut numbers);
+            let paths = numbers[..count]
+                .iter()
+                .flat_map(|&number| paths_to(number).map(|path| (number, path)));
+            let options =
+                paths.clone().fold(LoadOptions::new().inflate(inflate), |options, (_, path)| {
+                    options.select(path.as_str())
+                });
+            let loaded = file.load_device(gpu(), &options).unwrap();
+            for (number, path) in paths {
+                let sample = loaded.array(&path).unwrap().download().unwrap();
+                assert!(sample.as_bytes() == &data[number * SAMPLE_LEN..][..SAMPLE_LEN], "{path}");
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn sparse_rows_are_sorted_and_columns_are_taken_on_the_device() {
+    for writer in [Writer::V6, Writer::V7] {
+        let values = [writer.numbers(Scalar::F64, &[1.0, 2.0, 3.0, 4.0, 5.0])];
+        let matrix = writer.sparse("S", [6, 4], &[5, 0, 2, 3, 1], &[0, 2, 2, 3, 5], &values);
+        let file = MatFile::from_bytes(writer.file(&[matrix])).unwrap();
+        for (inflate, _) in INFLATERS {
+            for path in ["S", "S(:,[4 1])", "S(:,2)"] {
+                load_and_compare(&file, &LoadOptions::new().inflate(inflate).select(path), path);
+            }
+        }
     }
 }

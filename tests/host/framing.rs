@@ -185,7 +185,7 @@ fn the_zeros_of_an_unfinished_download_are_not_taken_for_padding() {
     let w = Writer::V6;
     let after_one = [w.file(&[w.doubles("A", &[1, 1], &[1.0])]), vec![0; 100_000]].concat();
     for file in [&after_one, &[w.file_header(), vec![0; 512]].concat()] {
-        assert_says(refusal(file), &["start with zeros", "fetch the file again"]);
+        assert_says(refusal(file), &["start with zeros", "failed write or download"]);
     }
     assert_eq!(doubles(&after_one, "A"), [1.0]);
 }

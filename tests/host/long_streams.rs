@@ -1,7 +1,7 @@
 //! One long stream that several threads inflate gives what one thread gives, sound or damaged.
 
 use matgpu::{LoadOptions, MatFile, Scalar};
-use matgpu_format::zlib::{STRETCH_LEN, StreamInput, Stretch, StretchInflater};
+use matgpu_format::zlib::{SegmentReader, SegmentScheduler};
 
 use crate::common::level5::Writer;
 use crate::common::{seeded, streams};
@@ -14,11 +14,11 @@ fn load(file: &[u8], threads: usize) -> Result<Vec<u8>, String> {
 }
 
 #[test]
-fn helpers_change_neither_a_value_nor_a_message() {
+fn threads_change_neither_a_value_nor_a_message() {
     let writer = Writer::V7;
     for seed in 0..6 {
         let rng = &mut seeded(seed);
-        // Repeated records keep unknown bytes alive through a whole stretch.
+        // Repeated records keep unknown bytes alive through a whole segment.
         let records = (0..200_000)
             .flat_map(|_| [*b"a record", rng.u64(..).to_le_bytes()])
             .flatten()
@@ -46,29 +46,32 @@ fn helpers_change_neither_a_value_nor_a_message() {
     }
 }
 
+/// A load falls back to one thread, which would hide a fault here.
 #[test]
-fn stretches_that_are_resolved_ahead_of_the_walker_give_the_same_bytes() {
-    let rng = &mut seeded(6);
-    // Values from a short list are matches, so most bytes of a stretch come from before it.
-    let values: Vec<_> = (0..500).map(|_| rng.u64(..).to_le_bytes()).collect();
-    let data: Vec<u8> = (0..2 << 20).flat_map(|_| values[rng.usize(..500)]).collect();
-    let stream = streams::deflate(&data, zlib_rs::DeflateConfig::new(4), None);
-    let len = stream.len() as u64;
-
-    let (mut inflater, mut cut) = (StretchInflater::default(), 0);
-    let (mut seam, mut resolved) = (None, 0);
-    let ahead = |mut stretch: Stretch| {
-        let before = seam.take().or(stretch.seam());
-        cut = Some(cut + STRETCH_LEN).filter(|&cut| cut < len)?;
-        inflater.inflate(&stream, cut, len, &mut stretch);
-        before.inspect(|before| stretch.join(before));
-        seam = stretch.seam();
-        resolved += usize::from(stretch.is_slow_to_resolve());
-        stretch.resolve();
-        Some(stretch)
-    };
-    let mut inflated = vec![0; data.len()];
-    let input = StreamInput::new(&stream, 0, len).unwrap();
-    input.helped_by(Box::new(ahead)).read_exact(0, &mut inflated).unwrap();
-    assert!(inflated == data && resolved >= 3, "{resolved} resolved ahead");
+fn segments_give_every_byte_and_the_checksum_by_themselves() {
+    for seed in 0..24 {
+        let rng = &mut seeded(seed);
+        // Values from a short list are matches, so most bytes of a segment come from before it.
+        let values: Vec<_> = (0..500).map(|_| rng.u64(..).to_le_bytes()).collect();
+        let mut data: Vec<u8> = (0..100_000).flat_map(|_| values[rng.usize(..500)]).collect();
+        data.extend(streams::data(rng, 1 << 20));
+        let stream = streams::compress(rng, &data);
+        let (len, threads) = (data.len() as u64, rng.usize(1..5));
+        let scheduler =
+            SegmentScheduler::<()>::new(&stream, 0..stream.len() as u64, len, threads, None);
+        std::thread::scope(|scope| {
+            for _ in 1..threads {
+                scope.spawn(|| scheduler.help(&mut |_, ()| Ok(())));
+            }
+            let (mut inflated, run_job) = (Vec::<u8>::new(), &mut |_: &_, ()| Ok(()));
+            let mut reader = SegmentReader::new(&scheduler, run_job, None);
+            while inflated.len() < data.len() {
+                let done = inflated.len();
+                inflated.extend(reader.reach(done + 1).unwrap().bytes_from(done));
+            }
+            let trailer = reader.finish(len).unwrap();
+            assert!(inflated == data, "seed {seed}");
+            assert_eq!((trailer.stored, trailer.len), (Some(trailer.computed), len));
+        });
+    }
 }

@@ -13,6 +13,7 @@ mod long_streams;
 mod numbers;
 mod other_writers;
 mod paths;
+mod samples;
 mod shared_walks;
 mod slices;
 mod sources;

@@ -171,15 +171,18 @@ impl StridedCopy {
 
     /// The parts that take `step` steps each of axis number `index`.
     pub fn cut(&self, index: usize, step: usize) -> impl Iterator<Item = Self> {
-        let axis = self.axes[index];
-        (0..axis.count).step_by(step).map(move |first| {
-            let mut part = self.clone();
-            part.from += first * axis.from_stride;
-            part.to = part.to.wrapping_add_signed(first as isize * axis.to_stride);
-            part.axes[index].count = step.min(axis.count - first);
-            part.axes.retain(|axis| axis.count > 1);
-            part
-        })
+        let count = self.axes[index].count;
+        (0..count).step_by(step).map(move |first| self.steps(index, first..count.min(first + step)))
+    }
+
+    /// The part that takes these steps of axis number `index`.
+    fn steps(&self, index: usize, steps: Range<usize>) -> Self {
+        let (mut part, axis) = (self.clone(), self.axes[index]);
+        part.from += steps.start * axis.from_stride;
+        part.to = part.to.wrapping_add_signed(steps.start as isize * axis.to_stride);
+        part.axes[index].count = steps.len();
+        part.axes.retain(|axis| axis.count > 1);
+        part
     }
 
     /// Cuts it, in source order, into parts that each span at most `longest` source bytes and skip
@@ -209,6 +212,37 @@ impl StridedCopy {
                 .cut(index, step)
                 .try_for_each(|part| part.for_each_read(longest, widest_gap, take)),
             None => take(self),
+        }
+    }
+
+    /// Gives the parts whose scalars have their last source byte in `range`. Adjoining ranges share
+    /// the copy out between them, although a scalar may start before its range.
+    pub fn for_each_ending_in(&self, range: &Range<usize>, take: &mut impl FnMut(Self)) {
+        let (first, last) =
+            (self.from + self.conversion.from.size() - 1, self.from + self.source_span() - 1);
+        if last < range.start || first >= range.end {
+            return;
+        }
+        let Some(index) = self.outermost(1..).filter(|_| first < range.start || last >= range.end)
+        else {
+            return take(self.clone());
+        };
+        let Axis { count, from_stride, .. } = self.axes[index];
+        let inner_last = last - self.axes[index].source_reach();
+        let steps_before =
+            |end: usize, offset: usize| offset.saturating_sub(end).div_ceil(from_stride).min(count);
+        let touching = steps_before(inner_last, range.start)..steps_before(first, range.end);
+        let inside = steps_before(first, range.start)..steps_before(inner_last, range.end);
+        if !inside.is_empty() {
+            take(self.steps(index, inside.clone()));
+        }
+        let edges = if inside.is_empty() {
+            [touching, 0..0]
+        } else {
+            [touching.start..inside.start, inside.end..touching.end]
+        };
+        for step in edges.into_iter().flatten() {
+            self.steps(index, step..step + 1).for_each_ending_in(range, take);
         }
     }
 

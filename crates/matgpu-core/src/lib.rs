@@ -13,6 +13,7 @@ mod copy_list;
 mod element;
 mod encoding;
 mod error;
+mod indices;
 mod layout;
 pub mod pages;
 mod place;
@@ -29,13 +30,14 @@ pub use element::{ByteOrder, Element, ElementType, Scalar};
 pub use encoding::Encoding;
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
+pub use indices::{Indices, Run, Span};
 pub use layout::{Arrangement, Layout, Order, Packing, PitchRules};
 pub use num_complex::Complex;
 pub use place::place;
 pub use stack::recurse;
 pub use text::{ByteSize, Printable, ShapeText};
-pub use trailer::ZlibTrailer;
-pub use view::{Span, StoredBox, View};
+pub use trailer::{ZlibTrailer, join_adler32};
+pub use view::{StoredBox, View};
 
 /// One number for each axis of an array.
 pub type Dims = smallvec::SmallVec<usize, 4>;

@@ -4,62 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::{Axis, Conversion, Dims, Encoding, Layout, Scalar, StridedCopy};
-
-/// Evenly spaced indices along one axis, 0-based.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span {
-    /// The lowest index.
-    pub start: usize,
-    /// The distance between indices, at least 1.
-    pub step: usize,
-    /// The number of indices.
-    pub count: usize,
-    /// Whether they are delivered from the highest down.
-    pub reversed: bool,
-}
-
-impl Span {
-    /// Every index of an axis.
-    pub fn all(extent: usize) -> Self {
-        Self { start: 0, step: 1, count: extent, reversed: false }
-    }
-
-    /// The indices that are delivered at the positions in `part`, which is not empty.
-    #[must_use]
-    pub fn narrowed(&self, part: Self) -> Self {
-        let lowest = self.delivered(if self.reversed { part.bounds().end - 1 } else { part.start });
-        Self {
-            start: self.start + lowest * self.step,
-            step: if part.count == 1 { 1 } else { self.step * part.step },
-            count: part.count,
-            reversed: self.reversed != part.reversed,
-        }
-    }
-
-    /// The lowest index up to just past the highest.
-    fn bounds(&self) -> Range<usize> {
-        self.start..self.start + (self.count * self.step).saturating_sub(self.step - 1)
-    }
-
-    /// Where `index` is delivered, if it is in the span.
-    pub fn position(&self, index: usize) -> Option<usize> {
-        let hits = self.within(index..index + 1);
-        (!hits.is_empty()).then(|| self.delivered(hits.start))
-    }
-
-    /// Which of its indices, counted from the lowest, lie in `range`.
-    fn within(&self, range: Range<usize>) -> Range<usize> {
-        let steps =
-            |distance: usize| if self.step == 1 { distance } else { distance.div_ceil(self.step) };
-        let before = |index: usize| steps(index.saturating_sub(self.start)).min(self.count);
-        before(range.start)..before(range.end)
-    }
-
-    fn delivered(&self, nth: usize) -> usize {
-        if self.reversed { self.count - 1 - nth } else { nth }
-    }
-}
+use crate::{Axis, Conversion, Dims, Encoding, Indices, Layout, Scalar, Span, StridedCopy};
 
 /// A box of an array as it is stored: column-major, from offset 0.
 #[derive(Clone, Copy, Debug)]
@@ -97,21 +42,22 @@ pub struct View {
     to: Scalar,
     imaginary_offset: usize,
     /// Each span, with the stride of its positions in the destination.
-    spans: SmallVec<(Span, usize), 4>,
+    spans: SmallVec<(Indices, usize), 4>,
 }
 
 impl View {
     /// `spans` of an array of this class and shape, delivered in `to`. Leaving out the dimensions
     /// of 1, the shape of `to` must be the spans' counts.
-    pub fn new(class: Scalar, shape: &[usize], spans: &[Span], to: &Layout) -> Self {
+    pub fn new(class: Scalar, shape: &[usize], spans: &[Indices], to: &Layout) -> Self {
         let mut long = to.shape().iter().zip(to.strides()).filter(|&(&extent, _)| extent != 1);
-        let mut stride = |span: &Span| match span.count {
+        let mut stride = |span: &Indices| match span.count() {
             1 => 0,
             count => {
                 *long.next().filter(|&(&extent, _)| extent == count).expect("the shapes agree").1
             }
         };
-        let spans = spans.iter().map(|span| (*span, stride(span))).take(shape.len()).collect();
+        let spans =
+            spans.iter().map(|span| (span.clone(), stride(span))).take(shape.len()).collect();
         let shape =
             if to.is_empty() { smallvec::from_elem(0, shape.len()) } else { Dims::from(shape) };
         Self {
@@ -127,14 +73,23 @@ impl View {
     pub fn whole(class: Scalar, to: &Layout) -> Self {
         let mut view = Self::new(class, to.shape(), &[], to);
         for (&extent, &stride) in to.shape().iter().zip(to.strides()) {
-            view.spans.push((Span::all(extent), stride));
+            view.spans.push((Indices::Even(Span::all(extent)), stride));
         }
         view
     }
 
     /// Whether every element is wanted.
     pub fn is_whole(&self) -> bool {
-        self.spans.iter().map(|(span, _)| span.count).eq(self.shape.iter().copied())
+        let count =
+            |(span, _): &_| if let Indices::Even(span) = span { Some(span.count) } else { None };
+        self.spans.iter().map(count).eq(self.shape.iter().copied().map(Some))
+    }
+
+    /// Whether any wanted element may have an index in `range` on this axis of the array.
+    pub fn touches(&self, axis: usize, range: Range<usize>) -> bool {
+        let is_merged = axis + 1 >= self.spans.len() && self.spans.len() < self.shape.len();
+        is_merged
+            || self.spans[axis].0.next_from(range.start).is_some_and(|index| index < range.end)
     }
 
     /// For each dimension of the array, a range that holds every wanted index.
@@ -208,23 +163,61 @@ impl View {
 
     fn copy_box(
         &self,
-        mut from: usize,
+        from: usize,
         ranges: impl Iterator<Item = (Range<usize>, usize)>,
         encoding: Encoding,
         take: &mut impl FnMut(StridedCopy),
     ) {
-        let mut to = 0;
-        let mut axes = SmallVec::<Axis, 5>::new();
-        for ((range, from_stride), &(span, to_stride)) in ranges.zip(&self.spans) {
+        let ranges: SmallVec<_, 4> = ranges.collect();
+        self.copy_axes((from, 0), &mut SmallVec::new(), &ranges, encoding, take);
+    }
+
+    /// Goes on from the `axes` that are settled, with each span of the next that lies in its range.
+    fn copy_axes(
+        &self,
+        (from, to): (usize, usize),
+        axes: &mut SmallVec<Axis, 5>,
+        ranges: &[(Range<usize>, usize)],
+        encoding: Encoding,
+        take: &mut impl FnMut(StridedCopy),
+    ) {
+        // A file may give an array thousands of dimensions.
+        const SHALLOW: usize = 16;
+        let Some((indices, to_stride)) = self.spans.get(axes.len()) else {
+            return self.copy_parts((from, to), axes, encoding, take);
+        };
+        let (range, from_stride) = &ranges[axes.len()];
+        for (span, position) in indices.near(range.clone()) {
             let hits = span.within(range.clone());
-            if hits.is_empty() {
-                return;
+            if !hits.is_empty() {
+                let from = from + (span.start + hits.start * span.step - range.start) * from_stride;
+                let to = to + (position + span.delivered(hits.start)) * to_stride;
+                let to_stride =
+                    if span.reversed { -(*to_stride as isize) } else { *to_stride as isize };
+                axes.push(Axis {
+                    count: hits.len(),
+                    from_stride: from_stride * span.step,
+                    to_stride,
+                });
+                let is_shallow = axes.len() < SHALLOW;
+                let mut go_on = || self.copy_axes((from, to), axes, ranges, encoding, take);
+                if is_shallow {
+                    go_on()
+                } else {
+                    crate::recurse(go_on)
+                }
+                axes.pop();
             }
-            from += (span.start + hits.start * span.step - range.start) * from_stride;
-            to += span.delivered(hits.start) * to_stride;
-            let to_stride = if span.reversed { -(to_stride as isize) } else { to_stride as isize };
-            axes.push(Axis { count: hits.len(), from_stride: from_stride * span.step, to_stride });
         }
+    }
+
+    fn copy_parts(
+        &self,
+        (from, to): (usize, usize),
+        axes: &[Axis],
+        encoding: Encoding,
+        take: &mut impl FnMut(StridedCopy),
+    ) {
         let conversion = Conversion::new(encoding.scalar, encoding.order, self.class, self.to);
         let mut emit = |offset: usize, to: usize, pair: Option<Axis>| {
             StridedCopy::new(from + offset, to, conversion, axes.iter().copied().chain(pair))

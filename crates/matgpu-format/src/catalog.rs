@@ -8,8 +8,8 @@ use crate::node::{INVALID_NAME, number_repeats};
 use crate::visitor::Separate;
 use crate::zlib::StreamInput;
 use crate::{
-    CompressedVariable, Limits, Node, Share, Source, SourceInput, Visitor, WalkContext, identify,
-    v4, v5, v73,
+    CompressedVariable, Limits, Lookups, Navigation, Node, Share, Source, SourceInput, Visitor,
+    WalkContext, identify, v4, v5, v73,
 };
 
 /// The format of a MAT-file.
@@ -140,12 +140,14 @@ fn abridged(names: &[impl Borrow<str>]) -> String {
 }
 
 /// The variables of a file, found by reading no more than their headers.
+#[derive(Clone)]
 pub struct Catalog {
     source: Arc<dyn Source>,
     version: Version,
     limits: Limits,
-    listing: Listing,
-    by_name: HashMap<String, usize>,
+    listing: Arc<Listing>,
+    by_name: Arc<HashMap<String, usize>>,
+    lookups: Arc<Lookups>,
 }
 
 impl Catalog {
@@ -163,7 +165,24 @@ impl Catalog {
             listing.drop_repeats(&by_name);
             by_name = positions(&listing.entries);
         }
-        Ok(Self { source, version, limits, listing, by_name })
+        let (listing, by_name) = (Arc::new(listing), Arc::new(by_name));
+        Ok(Self { source, version, limits, listing, by_name, lookups: Arc::default() })
+    }
+
+    /// The same listing, over another source of the same bytes.
+    #[must_use]
+    pub fn with_source(&self, source: Arc<dyn Source>) -> Self {
+        Self { source, ..self.clone() }
+    }
+
+    /// Uses and adds to what other catalogs of the same file have looked up.
+    pub fn share_lookups(&mut self, lookups: Arc<Lookups>) {
+        self.lookups = lookups;
+    }
+
+    /// What selective walks have learned.
+    pub fn lookups(&self) -> &Arc<Lookups> {
+        &self.lookups
     }
 
     /// The file's format.
@@ -211,15 +230,17 @@ impl Catalog {
         entry.head.as_ref().map_err(Error::clone)?;
         match &entry.location {
             Location::Level4(matrix) => matrix.walk(self.source(), visitor),
-            Location::Hdf5(variable) => variable.walk(self.source(), self.limits, visitor),
+            Location::Hdf5(variable) => {
+                variable.walk(self.source(), self.limits, &self.lookups, visitor)
+            }
             Location::Matrix(matrix) => {
                 let context =
                     &mut Separate { input: &mut SourceInput::new(self.source()), visitor };
-                Ok(matrix.walk(self.source(), self.limits, None, context)?.0)
+                Ok(matrix.walk(self.source(), self.limits, &self.lookups, None, context)?.0)
             }
             Location::Stream(stream) => {
                 let input = &mut StreamInput::new(self.source(), stream.offset, stream.len)?;
-                Ok(stream.walk(&mut Separate { input, visitor }, self.limits)?.0)
+                Ok(stream.walk(&mut Separate { input, visitor }, self.limits, Navigation::Plain)?.0)
             }
         }
     }
@@ -234,7 +255,7 @@ impl Catalog {
     ) -> Result<(Node, Option<Share>)> {
         match (&entry.location, &entry.head) {
             (Location::Matrix(matrix), Ok(_)) => {
-                matrix.walk(self.source(), self.limits, pause, context)
+                matrix.walk(self.source(), self.limits, &self.lookups, pause, context)
             }
             _ => Ok((self.walk(entry, context.visitor())?, None)),
         }

@@ -15,6 +15,8 @@ pub enum Role {
     Text,
     /// The row indices or column starts of a sparse matrix, as a column vector.
     SparseIndices {
+        /// Whether they are the column starts.
+        are_starts: bool,
         /// No valid entry of either vector exceeds this.
         largest: usize,
     },
@@ -29,6 +31,16 @@ pub trait Visitor {
     /// Whether to describe child `index` of `parent`. If so, [`leave`](Self::leave) follows it.
     fn enter(&mut self, _parent: Container<'_>, _index: usize) -> bool {
         true
+    }
+
+    /// The first child of `parent` from `index` on that it may want, or any number past the last.
+    fn next_child(&mut self, _parent: Container<'_>, index: usize) -> usize {
+        index
+    }
+
+    /// Whether it wants only a part of the variable, so that more lookups are likely to follow.
+    fn is_selective(&self) -> bool {
+        false
     }
 
     /// The child last entered is complete.
@@ -69,6 +81,11 @@ pub trait Visitor {
         None
     }
 
+    /// Whether any wanted index on this axis may be in `range`.
+    fn touches(&self, _id: ArrayId, _axis: usize, _range: Range<usize>) -> bool {
+        true
+    }
+
     /// One stored piece of an array.
     fn piece(&mut self, _id: ArrayId, _piece: Piece) -> Result<()> {
         Ok(())
@@ -86,8 +103,10 @@ pub trait WalkContext {
 }
 
 /// A [`WalkContext`] whose visitor takes nothing from the input.
-pub(crate) struct Separate<'a> {
+pub struct Separate<'a> {
+    /// The bytes being walked.
     pub input: &'a mut dyn Input,
+    /// Who is told about them.
     pub visitor: &'a mut dyn Visitor,
 }
 

@@ -47,21 +47,25 @@ pub(super) fn inflate_chunks<'a>(
         let (_, task, deflated) = &chunks[index];
         deflated.chunk.read(&load.monitor.watch(task.file), offset, buffer)
     };
-    let statuses = inflate_each(load, gpu, sizes, &read, fallback, |index, inflated, worker| {
-        let (_, task, deflated) = &chunks[index];
-        let (chunk, len) = (deflated.chunk, deflated.chunk.sizes().1);
-        let mut fill = || {
-            deflated.unshuffle().map(|copy| inflated.reader.rearrange(copy, len)).transpose()?;
-            inflated.copy(chunk.copies(), &mut worker.stage, || load.monitor.advance(0))?;
-            inflated.reader.finish(len)
-        };
-        fill().map_err(|error| task.locate(error))
-    })?;
+    let statuses =
+        inflate_each(load, gpu, sizes, &[], &read, fallback, |index, inflated, worker| {
+            let (_, task, deflated) = &chunks[index];
+            let (chunk, len) = (deflated.chunk, deflated.chunk.sizes().1);
+            let mut fill = || {
+                deflated
+                    .unshuffle()
+                    .map(|copy| inflated.reader.rearrange(copy, len))
+                    .transpose()?;
+                inflated.copy(chunk.copies(), &mut worker.stage, || load.monitor.advance(0))?;
+                inflated.reader.finish(len)
+            };
+            fill().map_err(|error| task.locate(error))
+        })?;
 
     for ((position, task, deflated), status) in chunks.iter().zip(statuses) {
         let len = deflated.chunk.sizes().1 as u64;
         match status {
-            Some(StreamStatus::Finished(sums))
+            Some(StreamStatus::Finished(sums, _))
                 if sums.stored == Some(sums.computed) && sums.len == len =>
             {
                 is_done[*position] = true

@@ -59,7 +59,7 @@ pub(super) fn all(load: &Load, tasks: &[Task], walked: &mut [Walked]) -> Result<
     };
     let mut fallback = GpuFallback::default();
     let mut mark = |&(task, chunk): &(usize, &Chunk), inflater| {
-        walked[task].set_inflater(chunk.id(), inflater)
+        chunk.ids().iter().for_each(|&id| walked[task].set_inflater(id, inflater))
     };
     if let Some(gpu) = estimate::gpu_for(load, &workload(&deflated))? {
         let mut is_done =
@@ -89,7 +89,7 @@ pub(super) fn all(load: &Load, tasks: &[Task], walked: &mut [Walked]) -> Result<
             let (id, result) = match job {
                 Job::Read(read) => (read.id, cpu::run_read(read, &source, &mut stage)),
                 Job::Chunk(chunk) => (
-                    chunk.id(),
+                    chunk.ids()[0],
                     decoder.get_or_insert_default().run(load, &source, chunk, &mut stage),
                 ),
             };

@@ -1,6 +1,7 @@
 //! Turns what a walk finds into `work`: it follows the paths, has `outputs` allocate each wanted
 //! array, and cuts each stored piece into the copies that its `route`s need.
 
+mod chunk;
 mod outputs;
 mod route;
 mod work;
@@ -12,9 +13,10 @@ use matgpu_cuda::Inflater;
 use matgpu_format::{ArrayId, Container, Input, Node, Piece, Role, Stored, Visitor, WalkContext};
 use smallvec::SmallVec;
 
+pub(super) use self::chunk::Chunk;
 pub(super) use self::outputs::{Output, Outputs, fit_buffer};
 use self::route::Route;
-pub(super) use self::work::{Chunk, Read, Walked, Warnings, Work};
+pub(super) use self::work::{Read, Walked, Warnings, Work};
 use super::context::{Load, Worker};
 use super::request::Task;
 use crate::select::Selector;
@@ -79,6 +81,14 @@ impl<'a, S: PieceSink<'a>> Visitor for Planner<'a, '_, S> {
         self.selector.enter(parent, index, usize::MAX)
     }
 
+    fn next_child(&mut self, parent: Container<'_>, index: usize) -> usize {
+        self.selector.next_child(parent, index, usize::MAX)
+    }
+
+    fn is_selective(&self) -> bool {
+        self.selector.is_selective()
+    }
+
     fn leave(&mut self) {
         self.routes.clear();
         self.selector.leave();
@@ -134,6 +144,14 @@ impl<'a, S: PieceSink<'a>> Visitor for Planner<'a, '_, S> {
                 .map(|(all, one)| all.start.min(one.start)..all.end.max(one.end))
                 .collect()
         })
+    }
+
+    fn touches(&self, id: ArrayId, axis: usize, range: Range<usize>) -> bool {
+        self.load.discards
+            || self
+                .routes
+                .iter()
+                .any(|route| route.id == id && route.view.touches(axis, range.clone()))
     }
 
     fn piece(&mut self, id: ArrayId, piece: Piece) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::IndexWidth;
 use crate::budget::Reservation;
 use crate::read::context::{Arenas, Load};
 use crate::read::request::Task;
-use crate::subscripts::Subscripts;
+use crate::subscripts::{Subscripts, Subset};
 use crate::transfer::UnfilledArray;
 
 /// Its output, the copies that fill it and its alignment.
@@ -54,9 +54,17 @@ impl<'a> Outputs<'a> {
         arenas: &mut Arenas,
     ) -> Result<Option<Route<'a>>> {
         let (load, request) = (self.load, self.task.requests[number].1);
-        let slice = slice.filter(|_| matches!(role, Role::Dense | Role::Text));
-        let subset = slice.map(|slice| slice.resolve(shape)).transpose()?;
-        let is_discarded = load.discards && !matches!(role, Role::SparseIndices { .. });
+        let is_sparse = !matches!(role, Role::Dense | Role::Text);
+        let subset = match (&request.sparse_parts, role) {
+            (Some(parts), Role::SparseIndices { are_starts: true, .. }) => {
+                Some(Subset::of_vector(&parts.starts, shape[0])?)
+            }
+            (Some(parts), _) => Some(Subset::of_vector(&parts.nonzeros, shape[0])?),
+            _ => slice.filter(|_| !is_sparse).map(|slice| slice.resolve(shape)).transpose()?,
+        };
+        // The columns of a sparse matrix are loaded afterwards, when its shape is known.
+        let is_discarded = is_sparse && slice.is_some()
+            || load.discards && !matches!(role, Role::SparseIndices { .. });
         let wanted_shape = if is_discarded {
             &[0, 1]
         } else {
@@ -67,7 +75,7 @@ impl<'a> Outputs<'a> {
             Role::Text => (stored, Arrangement::default(), &mut arenas.text),
             // They are cast once repeated ones have been added.
             Role::SparseValues => (stored, Arrangement::default(), &mut arenas.numbers),
-            Role::SparseIndices { largest } => (
+            Role::SparseIndices { largest, .. } => (
                 index_type(load.options.index_width, largest)?.into(),
                 Arrangement::default(),
                 &mut arenas.numbers,

@@ -1,14 +1,13 @@
 //! What the walk of a variable leaves: its arrays, and the reads and chunks that are yet to fill them.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use matgpu_core::{Dims, Encoding, Result, StoredBox, recurse};
+use matgpu_core::recurse;
 use matgpu_cuda::Inflater;
-use matgpu_format::{ArrayId, Filter, Filters, Kind, Node, Piece, Source, Stored};
+use matgpu_format::{ArrayId, Kind, Node, Piece};
 
-use super::Output;
 use super::route::Route;
+use super::{Chunk, Output};
 use crate::budget::Reservation;
 use crate::read::request::Task;
 use crate::transfer::{CAPACITY, Copies, TargetedCopy, WIDEST_GAP};
@@ -107,30 +106,7 @@ impl<'a> Work<'a> {
     ) where
         'a: 'r,
     {
-        let decoded_len = piece.decoded_len();
-        let Piece { origin, extent, encoding, stored: Stored::Filtered { offset, len, filters } } =
-            piece
-        else {
-            unreachable!("only a filtered piece is a chunk");
-        };
-        let is_alike = |grid: &&Arc<Grid>| {
-            (grid.id, &grid.extent, grid.encoding, &grid.filters)
-                == (id, &extent, encoding, &filters)
-        };
-        let grid =
-            self.chunks.last().map(|chunk| &chunk.grid).filter(is_alike).cloned().unwrap_or_else(
-                || {
-                    Arc::new(Grid {
-                        id,
-                        routes: routes.cloned().collect(),
-                        extent,
-                        encoding,
-                        filters,
-                        decoded_len,
-                    })
-                },
-            );
-        self.chunks.push(Chunk { grid, origin, offset, len });
+        self.chunks.push(Chunk::of_piece(id, piece, routes, self.chunks.last()));
     }
 }
 
@@ -150,59 +126,5 @@ impl Read<'_> {
         self.range
             .as_ref()
             .map_or_else(|| self.copies[0].copy.source_span().min(CAPACITY), Range::len)
-    }
-}
-
-/// What the chunks of one array have in common.
-struct Grid<'a> {
-    id: ArrayId,
-    routes: Vec<Route<'a>>,
-    extent: Dims,
-    encoding: Encoding,
-    filters: Filters,
-    decoded_len: usize,
-}
-
-/// Data that is decoded by itself. Its copies are planned only then, which many threads do.
-pub(crate) struct Chunk<'a> {
-    grid: Arc<Grid<'a>>,
-    origin: Dims,
-    offset: u64,
-    len: usize,
-}
-
-impl<'a> Chunk<'a> {
-    /// The first array that it fills.
-    pub(crate) fn id(&self) -> ArrayId {
-        self.grid.id
-    }
-
-    /// Where it starts in the file.
-    pub(crate) fn offset(&self) -> u64 {
-        self.offset
-    }
-
-    /// Its stored and its decoded length.
-    pub(crate) fn sizes(&self) -> (usize, usize) {
-        (self.len, self.grid.decoded_len)
-    }
-
-    pub(crate) fn filters(&self) -> &[Filter] {
-        &self.grid.filters
-    }
-
-    /// Reads its stored bytes from `offset` on.
-    pub(crate) fn read(&self, source: &dyn Source, offset: usize, buffer: &mut [u8]) -> Result<()> {
-        source.read_at(self.offset + offset as u64, buffer)
-    }
-
-    /// Their sources are offsets in the decoded chunk.
-    pub(crate) fn copies(&self) -> Copies<'a> {
-        let Grid { routes, extent, encoding, .. } = &*self.grid;
-        Route::copies(
-            routes.iter(),
-            StoredBox { origin: &self.origin, extent, encoding: *encoding },
-            0,
-        )
     }
 }

@@ -1,11 +1,14 @@
 //! Fills compressed v7 variables while the GPU inflates them.
 
-use matgpu_core::Result;
-use matgpu_cuda::inflate::{StreamStatus, damaged};
+use matgpu_core::{Result, ZlibTrailer, threads};
+use matgpu_cuda::inflate::{Spans, StreamStatus, damaged};
 use matgpu_cuda::{Gpu, Inflater};
-use matgpu_format::{ArrayId, Input, Source};
+use matgpu_format::zlib::{IndexBuilder, Part, checkpoint_at};
+use matgpu_format::{ArrayId, CompressedVariable, Input, Source};
 
+use super::indexed::{self, Survey};
 use super::stream;
+use crate::index::Lookup;
 use crate::read::context::Load;
 use crate::read::gpu::{GpuFallback, inflate_each};
 use crate::read::plan::{PieceSink, Planner, Walked, Work};
@@ -20,36 +23,56 @@ pub(super) fn walk_streams<'a>(
     walked: &mut [Option<Walked<'a>>],
     fallback: &mut GpuFallback,
 ) -> Result<()> {
-    let streams: Vec<_> = (0..tasks.len())
-        .filter_map(|index| Some((index, &tasks[index], tasks[index].stream()?)))
-        .collect();
+    let (mut streams, mut surveys) = (Vec::new(), Vec::new());
+    for (index, task) in tasks.iter().enumerate() {
+        let Some(stream) = task.stream() else { continue };
+        surveys.push(match indexed::slot_to_use(load, task).map(|slot| slot.look_up()) {
+            Some(Lookup::Ready(_) | Lookup::BeingBuilt) => continue,
+            Some(Lookup::Missing(claim)) => Some(Survey::new(load, task, stream, claim)?),
+            _ => None,
+        });
+        streams.push((index, task, stream));
+    }
+    if streams.is_empty() {
+        return Ok(());
+    }
+    let spacings: Vec<_> =
+        surveys.iter().map(|survey| survey.as_ref().map(|survey| survey.spacing)).collect();
     let sizes = streams.iter().map(|(.., stream)| stream.sizes());
     let read = |number: usize, offset: usize, buffer: &mut [u8]| {
         let (_, task, stream) = streams[number];
         load.monitor.watch(task.file).read_at(stream.offset + offset as u64, buffer)
     };
     let mut results: Vec<_> = streams.iter().map(|_| None).collect();
-    let statuses = inflate_each(load, gpu, sizes, &read, fallback, |number, inflated, worker| {
-        let (_, task, stream) = streams[number];
-        let mut planner = Planner::new(load, task, worker, GpuSink { inflated, load });
-        let (node, expected) = stream
-            .walk(&mut planner, task.file.catalog().limits())
-            .map_err(|error| task.locate(error))?;
-        results[number] = Some((planner.finish(node).0, expected));
-        match stream::reads_to_end(load, task) {
-            true => inflated
-                .reader
-                .finish(expected.longest as usize)
-                .map_err(|error| task.locate(error)),
-            false => Ok(()),
-        }
-    })?;
+    let statuses =
+        inflate_each(load, gpu, sizes, &spacings, &read, fallback, |number, inflated, worker| {
+            let (_, task, stream) = streams[number];
+            let (index, navigation) = Survey::roles(&mut surveys[number]);
+            let mut planner = Planner::new(load, task, worker, GpuSink { inflated, load, index });
+            let (node, expected) = stream
+                .walk(&mut planner, task.file.catalog().limits(), navigation)
+                .map_err(|error| task.locate(error))?;
+            results[number] = Some((planner.finish(node).0, expected));
+            match stream::reads_to_end(load, task) {
+                true => inflated
+                    .reader
+                    .finish(expected.longest as usize)
+                    .map_err(|error| task.locate(error)),
+                false => Ok(()),
+            }
+        })?;
 
-    for ((&(index, task, _), result), status) in streams.iter().zip(results).zip(statuses) {
+    for (((&(index, task, stream), result), status), survey) in
+        streams.iter().zip(results).zip(statuses).zip(surveys)
+    {
         let (Some((mut one, expected)), Some(status)) = (result, status) else { continue };
         let verified = match status {
-            StreamStatus::Finished(trailer) => {
-                stream::verify(load, task, (expected, trailer), &mut one)
+            StreamStatus::Finished(trailer, spans) => {
+                stream::verify(load, task, (expected, trailer), &mut one).and_then(|()| {
+                    survey.map_or(Ok(()), |survey| {
+                        publish(load, task, stream, survey, (trailer, spans))
+                    })
+                })
             }
             StreamStatus::Unfinished => Ok(()),
             StreamStatus::Damaged => Err(damaged()),
@@ -62,14 +85,44 @@ pub(super) fn walk_streams<'a>(
     Ok(())
 }
 
+/// The CPU thins the windows that the GPU has gathered.
+fn publish(
+    load: &Load,
+    task: &Task,
+    stream: &CompressedVariable,
+    mut survey: Survey,
+    (trailer, spans): (ZlibTrailer, Spans),
+) -> Result<()> {
+    let part = |number: usize| {
+        let (span, end) = (&spans.list[number], stream.offset + stream.len);
+        let is_sparse = survey.is_dense || number == 0;
+        let checkpoint = checkpoint_at(
+            task.source(),
+            stream.offset * 8 + span.bit,
+            end,
+            spans.window(number),
+            is_sparse,
+        )?;
+        Ok(Part { checkpoint: Some(checkpoint), len: span.len, adler: span.adler })
+    };
+    let parts =
+        threads::map(load.threads.min(spans.list.len().div_ceil(8)), spans.list.len(), part)?;
+    parts.into_iter().for_each(|part| survey.builder.add(part));
+    survey.finish(stream, trailer);
+    Ok(())
+}
+
 struct GpuSink<'a, 'i, 's, 'r> {
+    index: Option<&'i mut IndexBuilder>,
     inflated: &'i mut InflatedStreams<'a, 's, 'r>,
     load: &'a Load<'a>,
 }
 
 impl Input for GpuSink<'_, '_, '_, '_> {
     fn bytes(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
-        self.inflated.reader.bytes(offset as usize, len)
+        let bytes = self.inflated.reader.bytes(offset as usize, len)?;
+        self.index.iter_mut().for_each(|index| index.note_header(offset, bytes));
+        Ok(bytes)
     }
 }
 

@@ -1,27 +1,43 @@
 //! Walks each variable once: in the `file` itself, `shared` among threads if it has many values, or
-//! in its `stream` as the CPU or the `gpu` inflates that.
+//! in its stream: as that is inflated on one thread (`stream`), in `parallel` or on the `gpu`, or by
+//! its seek index (`indexed`).
 
 mod file;
 mod gpu;
+mod indexed;
+mod parallel;
 mod shared;
 mod stream;
 
 use std::cmp::Reverse;
 
-use matgpu_core::{Result, threads};
+use matgpu_core::{ErrorKind, Result, threads};
 use matgpu_format::CompressedVariable;
 
-use super::context::Load;
+use super::context::{Load, Worker};
 use super::estimate::{self, Workload};
 use super::gpu::GpuFallback;
 use super::plan::Walked;
 use super::request::Task;
+use crate::index::Lookup;
 
 pub(super) fn all<'a>(load: &'a Load, tasks: &'a [Task]) -> Result<Vec<Walked<'a>>> {
+    let is_inflated_whole = |task: &&Task| task.slot().is_none_or(|slot| slot.ready().is_none());
     let workload = |tasks: &mut dyn Iterator<Item = &Task>| -> Workload {
-        tasks.filter_map(Task::stream).map(CompressedVariable::sizes).collect()
+        tasks
+            .filter(is_inflated_whole)
+            .filter_map(Task::stream)
+            .map(CompressedVariable::sizes)
+            .collect()
     };
-    load.monitor.expect(tasks.iter().filter_map(Task::stream).map(|stream| stream.len).sum());
+    load.monitor.expect(
+        tasks
+            .iter()
+            .filter(is_inflated_whole)
+            .filter_map(Task::stream)
+            .map(|stream| stream.len)
+            .sum(),
+    );
     let mut walked: Vec<Option<Walked>> = tasks.iter().map(|_| None).collect();
     let mut fallback = GpuFallback::default();
     if let Some(gpu) = estimate::gpu_for(load, &workload(&mut tasks.iter()))? {
@@ -39,7 +55,7 @@ pub(super) fn all<'a>(load: &'a Load, tasks: &'a [Task]) -> Result<Vec<Walked<'a
         let walk_one = |index: usize| {
             let task = &tasks[index];
             let walked = match task.stream() {
-                Some(stream) => stream::walk(load, task, stream, &mut worker),
+                Some(stream) => walk_stream(load, task, stream, &left, &mut worker),
                 None => shared::walk(load, task, load.threads / threads, &mut worker),
             };
             Ok((index, walked.map_err(|error| task.locate(error))?))
@@ -55,4 +71,31 @@ pub(super) fn all<'a>(load: &'a Load, tasks: &'a [Task]) -> Result<Vec<Walked<'a
     }
     fallback.check(load)?;
     Ok(walked.into_iter().flatten().collect())
+}
+
+fn walk_stream<'a>(
+    load: &'a Load,
+    task: &'a Task,
+    stream: &CompressedVariable,
+    workload: &Workload,
+    worker: &mut Worker<'a>,
+) -> Result<Walked<'a>> {
+    let claim = match indexed::slot_to_use(load, task)
+        .map(|slot| slot.wait(|| load.monitor.advance(0)))
+        .transpose()?
+    {
+        Some(Lookup::Ready(index)) => return indexed::walk(load, task, stream, index, worker),
+        Some(Lookup::Missing(claim)) => Some(claim),
+        _ => None,
+    };
+    let threads = workload.threads_for(stream.sizes(), load.threads);
+    if claim.is_some() || threads > 1 && stream::reads_to_end(load, task) {
+        match parallel::walk(load, task, stream, (threads, claim), worker) {
+            // One thread finds the cause, or finds that there is none.
+            Err(error)
+                if !matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::InvalidArgument) => {}
+            walked => return walked,
+        }
+    }
+    stream::walk(load, task, stream, worker)
 }

@@ -3,7 +3,7 @@
 use matgpu_core::{Result, ZlibTrailer};
 use matgpu_cuda::Inflater;
 use matgpu_format::zlib::StreamInput;
-use matgpu_format::{ArrayId, CompressedVariable, Expected};
+use matgpu_format::{ArrayId, CompressedVariable, Expected, Navigation};
 
 use crate::read::context::{Load, Worker};
 use crate::read::plan::{PieceSink, Planner, Walked, Work};
@@ -19,7 +19,8 @@ pub(super) fn walk<'a>(
     let source = load.monitor.watch(task.file);
     let mut planner =
         Planner::new(load, task, worker, StreamInput::new(&source, stream.offset, stream.len)?);
-    let (node, expected) = stream.walk(&mut planner, task.file.catalog().limits())?;
+    let (node, expected) =
+        stream.walk(&mut planner, task.file.catalog().limits(), Navigation::Plain)?;
     let (mut walked, mut input) = planner.finish(node);
     if reads_to_end(load, task) {
         verify(load, task, (expected, input.finish(expected.longest)?), &mut walked)?;

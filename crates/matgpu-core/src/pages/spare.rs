@@ -2,26 +2,25 @@
 //!
 //! Faulting in new pages takes longer than filling them from the page cache.
 
-use std::sync::Mutex;
-
 use super::Pages;
+use crate::threads::CacheLock;
 
 const LARGEST_BLOCK: usize = 32 << 20;
 const MOST_BYTES: usize = 64 << 20;
 
-/// Oldest first. No one waits for the lock, as its holder may not exist after a fork.
-static SPARE: Mutex<Vec<Pages>> = Mutex::new(Vec::new());
+/// Oldest first.
+static SPARE: CacheLock<Vec<Pages>> = CacheLock::new(Vec::new());
 
 /// Pages for `len` bytes, with whatever they held.
 pub(super) fn take(len: usize) -> Option<Pages> {
-    let mut spare = SPARE.try_lock().ok()?;
+    let mut spare = SPARE.lock()?;
     let index = spare.iter().rposition(|pages| super::suits(pages.len, len))?;
     Some(spare.remove(index))
 }
 
 pub(super) fn keep(pages: Pages) {
     if pages.len <= LARGEST_BLOCK
-        && let Ok(mut spare) = SPARE.try_lock()
+        && let Some(mut spare) = SPARE.lock()
     {
         spare.push(pages);
         while spare.iter().map(|pages| pages.len).sum::<usize>() > MOST_BYTES {
@@ -32,7 +31,7 @@ pub(super) fn keep(pages: Pages) {
 
 /// Gives the pageable blocks that are kept for reuse back to the system.
 pub fn release_spare_pages() {
-    if let Ok(mut spare) = SPARE.try_lock() {
+    if let Some(mut spare) = SPARE.lock() {
         spare.clear();
     }
 }

@@ -1,5 +1,6 @@
 //! Shares work among threads.
 
+mod cache_lock;
 mod scope;
 
 use std::num::NonZero;
@@ -10,6 +11,7 @@ use std::{thread, time::Duration};
 
 use rustix::process::{Resource, getrlimit};
 
+pub use self::cache_lock::CacheLock;
 pub use self::scope::{Scope, dismiss_idle, scope};
 use crate::Result;
 

@@ -7,11 +7,13 @@
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::{hint, io, mem, process, time::Duration};
+use std::{io, mem, process, time::Duration};
+
+use super::CacheLock;
 
 /// After a longer pause, starting threads again is no part of the time worth saving.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -69,12 +71,10 @@ pub fn dismiss_idle() {
     }
 }
 
-/// No one waits long for the lock, as its holder may not exist after a fork.
 fn with_idle<T>(action: impl FnOnce(&mut Vec<Worker>) -> T) -> Option<T> {
-    static IDLE: Mutex<(u32, Vec<Worker>)> = Mutex::new((0, Vec::new()));
+    static IDLE: CacheLock<(u32, Vec<Worker>)> = CacheLock::new((0, Vec::new()));
     let process = process::id();
-    let lock = |_| IDLE.try_lock().inspect_err(|_| hint::spin_loop()).ok();
-    let (owner, workers) = &mut *(0..200).find_map(lock)?;
+    let (owner, workers) = &mut *IDLE.lock()?;
     if mem::replace(owner, process) != process {
         // Their threads stayed in the parent, perhaps holding their channels' locks.
         mem::forget(mem::take(workers));

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::records::{NO_START, NOWHERE, Outcome, Placement, SEGMENT_BYTES, Segment, phase, stop};
+use super::spans::Checkpoints;
 
 const SEGMENT_BITS: usize = 8 * SEGMENT_BYTES;
 
@@ -52,12 +53,19 @@ pub(super) struct Chain<'a> {
     pub streams: Vec<Decoded>,
     /// The end of the output so far.
     pub output_end: u64,
+    pub checkpoints: Checkpoints,
 }
 
 impl<'a> Chain<'a> {
-    pub(super) fn new(starts: &'a [usize]) -> Self {
+    pub(super) fn new(starts: &'a [usize], checkpoints: Checkpoints) -> Self {
         let cursor = Cursor { stream: 0, bit: 0, phase: phase::ZLIB_HEADER };
-        Self { starts, cursor, streams: vec![Decoded::default(); starts.len() - 1], output_end: 0 }
+        Self {
+            starts,
+            cursor,
+            streams: vec![Decoded::default(); starts.len() - 1],
+            output_end: 0,
+            checkpoints,
+        }
     }
 
     pub(super) fn is_at_end(&self) -> bool {
@@ -133,11 +141,23 @@ impl<'a> Chain<'a> {
                 placements[index] = Placement {
                     position: self.output_end,
                     stream_position: decoded.output.start,
-                    stream: stream as u64,
+                    stream: self
+                        .checkpoints
+                        .latest(stream)
+                        .map_or(stream, |number| self.starts.len() - 1 + number)
+                        as u64,
                 };
                 self.output_end += u64::from(outcomes[index].bytes);
                 match outcomes[index] {
-                    Outcome { stop: stop::JOINED, next, .. } => index = next as usize,
+                    Outcome { stop: stop::JOINED, next, end, .. } => {
+                        let bit = origin + end as usize - self.starts[stream] * 8;
+                        self.checkpoints.offer(
+                            stream,
+                            bit as u64,
+                            decoded.output.start..self.output_end,
+                        );
+                        index = next as usize;
+                    }
                     last => break last,
                 }
             };
@@ -175,10 +195,10 @@ mod tests {
     #[test]
     fn the_chain_passes_false_starts_by_and_pauses_where_the_input_ends() {
         let starts = [0, 104, 104 + 10 * SEGMENT_BYTES];
-        let mut chain = Chain::new(&starts);
+        let mut chain = Chain::new(&starts, Checkpoints::default());
         let segments = chain.cut(104 + 3 * SEGMENT_BYTES, 99);
         let outcome = |bytes, stop, next| Outcome {
-            end: 777,
+            end: if stop == stop::FINISHED { 777 } else { 999 },
             bytes,
             stop,
             phase: phase::SYMBOLS,
@@ -198,7 +218,7 @@ mod tests {
         );
         assert_eq!(
             (paused, chain.cursor),
-            (Some(3), Cursor { stream: 1, bit: 777, phase: phase::SYMBOLS })
+            (Some(3), Cursor { stream: 1, bit: 999, phase: phase::SYMBOLS })
         );
         assert_eq!(
             (chain.streams[0].state, chain.streams[1].output.clone()),

@@ -11,16 +11,21 @@ mod reader;
 mod records;
 mod rounds;
 mod scratch;
+mod spans;
 mod window;
 
 use matgpu_core::{Error, Result, ZlibTrailer, threads};
 
-use self::chain::State;
+use smallvec::SmallVec;
+
+use self::chain::{Decoded, State};
 use self::feeder::Feeder;
 pub use self::reader::Reader;
 use self::records::Sums;
 use self::rounds::Rounds;
 use self::scratch::{Scratch, Sizes};
+use self::spans::Checkpoints;
+pub use self::spans::{Span, Spans};
 use self::window::Window;
 use crate::driver::Kernel;
 use crate::{Gpu, Stream};
@@ -36,8 +41,10 @@ pub struct Job<'a> {
     pub lens: &'a [usize],
     /// Reads their bytes, on any thread.
     pub read: &'a ReadStream<'a>,
-    /// About how much they inflate to in all. It only sizes the scratch.
-    pub expected_output: usize,
+    /// About how much each inflates to. It only sizes the scratch.
+    pub inflated_lens: &'a [usize],
+    /// For each stream that is to be indexed, the inflated bytes between checkpoints. It may be empty.
+    pub checkpoint_spacings: &'a [Option<usize>],
     /// The most device memory to borrow. Some 50 MiB are taken however low it is.
     pub scratch_limit: usize,
     /// How many threads may be busy.
@@ -47,10 +54,10 @@ pub struct Job<'a> {
 }
 
 /// What became of one stream.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub enum StreamStatus {
     /// It was inflated to its end.
-    Finished(ZlibTrailer),
+    Finished(ZlibTrailer, Spans),
     /// What was read of it is sound, but it was not finished.
     Unfinished,
     /// A match reaches before its start, so what was read of it is wrong.
@@ -76,40 +83,59 @@ pub fn inflate(
 ) -> Result<Vec<StreamStatus>> {
     let mut starts = vec![0];
     job.lens.iter().for_each(|len| starts.push(starts[starts.len() - 1] + len));
-    let scratch = Scratch::new(job, Sizes::of(job, starts[job.lens.len()])?)?;
+    let checkpoints = Checkpoints::new(job);
+    let scratch = Scratch::new(job, Sizes::of(job, starts[job.lens.len()], checkpoints.capacity)?)?;
     let feeder = Feeder::new(job, &starts, &scratch)?;
     let stream = Stream::new(job.gpu)?;
-    let mut sums = vec![Sums::default(); job.lens.len()];
+    let mut sums = vec![Sums::default(); job.lens.len() + checkpoints.capacity];
 
     threads::scope(|scope| {
         let _guard = Stopping { feeder: &feeder, stream: &stream };
         scope.spawn(|| feeder.run())?;
         // SAFETY: the scratch has sums for every stream.
         unsafe { stream.zero(scratch.sums, size_of_val(&sums[..])) }?;
-        let rounds = Rounds::new(&feeder, &scratch, &stream, job.leaves_serial_streams)?;
+        let rounds =
+            Rounds::new(&feeder, &scratch, &stream, job.leaves_serial_streams, checkpoints)?;
         let mut reader = Reader::new(Window::new(&scratch, &stream, rounds), &stream)?;
         consume(&mut reader)?;
         reader.window.flush()?;
         // SAFETY: as above.
         unsafe { stream.fetch(&mut sums, scratch.sums) }?;
 
-        let status = |(index, sums): (usize, &Sums)| {
-            let decoded = &reader.window.rounds.chain.streams[index];
-            let len = decoded.output.end - decoded.output.start;
-            match decoded.state {
+        let (chain, (of_streams, of_checkpoints)) =
+            (&reader.window.rounds.chain, sums.split_at(job.lens.len()));
+        let status = |(index, decoded): (usize, &Decoded)| {
+            let parts: SmallVec<_, 1> = [&of_streams[index]]
+                .into_iter()
+                .chain(&of_checkpoints[chain.checkpoints.of(index)])
+                .copied()
+                .collect();
+            let (sums, len) =
+                (parts.iter().copied().sum::<Sums>(), decoded.output.end - decoded.output.start);
+            Ok(match decoded.state {
                 _ if sums.fault != 0 => StreamStatus::Damaged,
                 State::Finished { trailer, unused } if reader.is_finished[index] => {
-                    StreamStatus::Finished(ZlibTrailer {
+                    let trailer = ZlibTrailer {
                         len,
                         computed: sums.adler32(len),
                         stored: trailer,
                         unused: unused as u64,
-                    })
+                    };
+                    // SAFETY: the window has passed every checkpoint of a finished stream.
+                    let spans = unsafe {
+                        chain.checkpoints.spans(
+                            (index, decoded.output.clone()),
+                            &parts,
+                            scratch.windows.address,
+                            &stream,
+                        )
+                    }?;
+                    StreamStatus::Finished(trailer, spans)
                 }
                 _ => StreamStatus::Unfinished,
-            }
+            })
         };
-        Ok(sums.iter().enumerate().map(status).collect())
+        chain.streams.iter().enumerate().map(status).collect()
     })
 }
 

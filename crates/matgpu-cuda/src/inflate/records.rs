@@ -75,10 +75,27 @@ records! {
     }
 }
 
+const MODULUS: u64 = 65521;
+
+impl std::iter::Sum for Sums {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |total, one| Self {
+            plain: total.plain + one.plain,
+            weighted: total.weighted + one.weighted,
+            fault: total.fault | one.fault,
+        })
+    }
+}
+
 impl Sums {
+    /// Those of the same bytes, were they `distance` nearer to the start of their stream.
+    pub(super) fn moved_back(self, distance: u64) -> Self {
+        let excess = distance % MODULUS * (self.plain % MODULUS) % MODULUS;
+        Self { weighted: self.weighted % MODULUS + MODULUS - excess, ..self }
+    }
+
     /// The Adler-32 of `len` bytes, from their sum and their sum weighted by position.
     pub(super) fn adler32(&self, len: u64) -> u32 {
-        const MODULUS: u64 = 65521;
         let low = (1 + self.plain) % MODULUS;
         let high = (len % MODULUS * low + MODULUS - self.weighted % MODULUS) % MODULUS;
         (high << 16 | low) as u32

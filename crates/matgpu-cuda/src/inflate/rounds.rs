@@ -11,6 +11,7 @@ use super::records::{
     SEGMENT_BYTES, Segment, Slice,
 };
 use super::scratch::Scratch;
+use super::spans::Checkpoints;
 use crate::{Event, Stream};
 
 pub(super) struct Rounds<'a> {
@@ -55,6 +56,7 @@ impl<'a> Rounds<'a> {
         scratch: &'a Scratch,
         expander: &'a Stream,
         leaves_serial_streams: bool,
+        checkpoints: Checkpoints,
     ) -> Result<Self> {
         let gpu = expander.gpu();
         // A round that is abandoned sends its segments too.
@@ -74,7 +76,7 @@ impl<'a> Rounds<'a> {
             count: 0,
             latest_begin: 0,
             latest: Slice::default(),
-            chain: Chain::new(feeder.starts),
+            chain: Chain::new(feeder.starts, checkpoints),
         })
     }
 

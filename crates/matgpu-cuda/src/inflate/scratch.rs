@@ -1,12 +1,13 @@
 //! The device memory that inflating needs: how much, and what lies where.
 
-use matgpu_core::Result;
+use matgpu_core::{AddressRange, Result};
 
 use super::Job;
 use super::records::{
     BLOCK_CODE_SIZE, Counters, Outcome, Placement, Ring, Round, SEGMENT_BYTES, Segment, Slice,
     Sums, TILE_BYTES, TILE_SIZE,
 };
+use super::spans::HISTORY;
 use crate::memory::Block;
 
 /// The sizes that everything else follows from.
@@ -20,6 +21,7 @@ pub(super) struct Sizes {
     pub segments: usize,
     pub capacity: Counters,
     streams: usize,
+    checkpoints: usize,
 }
 
 impl Sizes {
@@ -43,30 +45,31 @@ impl Sizes {
             segments,
             capacity: Counters { tokens: tokens as u32, tiles: tiles as u32 },
             streams,
+            checkpoints: 0,
         }
     }
 
     /// The largest sizes that help on this device and fit in its free memory and the job's limit.
-    pub(super) fn of(job: &Job, input: usize) -> Result<Self> {
+    pub(super) fn of(job: &Job, input: usize, checkpoints: usize) -> Result<Self> {
+        let output = job.inflated_lens.iter().sum();
         // A round should give every multiprocessor about as many segments as it has room for warps.
         let mut scale = (job.gpu.properties().multiprocessors * 32 * SEGMENT_BYTES)
             .next_power_of_two()
             .clamp(16 << 20, 64 << 20);
-        let sizes = |scale| Self::new(scale, input, job.expected_output, job.lens.len());
+        let sizes = |scale| Self::new(scale, input, output, job.lens.len());
         let mut budget = job.scratch_limit;
         if sizes(scale).total() > 64 << 20 {
-            budget =
-                budget.min(job.gpu.available_memory()?.saturating_sub(job.expected_output) / 2);
+            budget = budget.min(job.gpu.available_memory()?.saturating_sub(output) / 2);
         }
         while scale > Self::SMALLEST && sizes(scale).total() > budget {
             scale /= 2;
         }
-        Ok(sizes(scale))
+        Ok(Self { checkpoints, ..sizes(scale) })
     }
 
     /// What all rounds share.
-    fn shared_parts(&self) -> [usize; 7] {
-        let Self { ring, window, segments, streams, .. } = *self;
+    fn shared_parts(&self) -> [usize; 8] {
+        let Self { ring, window, segments, streams, checkpoints, .. } = *self;
         [
             ring,
             window * 4,
@@ -75,7 +78,8 @@ impl Sizes {
             // The counters come first, so that one copy fetches both.
             (1 + segments) * size_of::<Outcome>(),
             (1 + segments) * BLOCK_CODE_SIZE,
-            streams * size_of::<Sums>(),
+            (streams + checkpoints) * size_of::<Sums>(),
+            checkpoints * HISTORY,
         ]
         .map(|len| len.next_multiple_of(512))
     }
@@ -104,6 +108,7 @@ pub(super) struct Scratch {
     pub ring: usize,
     pub output: usize,
     pub sums: usize,
+    pub windows: AddressRange,
     /// For even and for odd rounds.
     pub arguments: [(Round, Slice); 2],
 }
@@ -116,7 +121,7 @@ impl Scratch {
             next += len;
             next - len
         };
-        let [words, links, output, segments, used, resumed_code, sums] =
+        let [words, links, output, segments, used, resumed_code, sums, windows] =
             sizes.shared_parts().map(&mut take);
         let (outcomes, paused_codes) =
             (used + size_of::<Outcome>(), resumed_code + BLOCK_CODE_SIZE);
@@ -139,7 +144,8 @@ impl Scratch {
                 Slice { ring, tokens, tiles, placements, links, output, sums, ..Slice::default() },
             )
         });
-        Ok(Self { _block: block, sizes, ring: words, output, sums, arguments })
+        let windows = AddressRange { address: windows, len: sizes.checkpoints * HISTORY };
+        Ok(Self { _block: block, sizes, ring: words, output, sums, windows, arguments })
     }
 }
 

@@ -1,17 +1,15 @@
 //! The inflated bytes that are on the device: a window that slides along the output of all streams.
 
-use matgpu_core::{CopyList, Error, Result};
+use matgpu_core::{CopyList, Error, Result, StridedCopy};
 
 use super::chain::State;
 use super::mailbox::copy_by_kernel;
 use super::records::{RESOLVE_THREADS, Slice, TILE_WARPS};
 use super::rounds::Rounds;
 use super::scratch::Scratch;
+use super::spans::HISTORY;
 use crate::Stream;
 use crate::place::Placer;
-
-/// How far back a match can reach.
-const HISTORY: u64 = 32 << 10;
 
 pub(super) struct Window<'a> {
     scratch: &'a Scratch,
@@ -119,7 +117,7 @@ impl<'a> Window<'a> {
         let capacity = self.scratch.sizes.window as u64;
         let waiting = self.rounds.chain.output_end - self.end;
         if self.base + capacity - self.end < waiting.min(capacity / 4) {
-            let base = keep.min(self.end - HISTORY) / 16 * 16;
+            let base = keep.min(self.end - HISTORY as u64) / 16 * 16;
             let (to, from) = (self.address(self.base), self.address(base));
             // SAFETY: over three quarters of the buffer are full, and little more than the last
             // quarter is kept, so the two ranges are within it and apart.
@@ -143,6 +141,18 @@ impl<'a> Window<'a> {
                 &slice,
             )?;
             sum.launch(self.stream, tile_blocks, TILE_WARPS as u32 * 32, &slice)?;
+        }
+        let checkpoints = &self.rounds.chain.checkpoints.list;
+        let reached = |end: u64| checkpoints.partition_point(|one| one.position <= end);
+        for (number, checkpoint) in
+            checkpoints.iter().enumerate().take(reached(self.base + end)).skip(reached(self.end))
+        {
+            let window = StridedCopy::bytes(
+                self.address(checkpoint.position) - HISTORY,
+                number * HISTORY,
+                HISTORY,
+            );
+            self.batches[1].push(window.expect("it has bytes"), self.scratch.windows);
         }
         self.end = self.base + end;
         Ok(())

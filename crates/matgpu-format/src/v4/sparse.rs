@@ -38,11 +38,11 @@ pub(super) fn describe(
         visitor.borrow(count.saturating_mul(2 * size_of::<Nonzero>()))?;
         let nonzeros = table().nonzeros(count, rows, columns)?;
         count = nonzeros.len();
-        let role = Role::SparseIndices { largest: rows.max(count) };
-        let column_starts = visitor.array(role, Scalar::I64.into(), &[columns + 1, 1])?;
+        let role = |are_starts| Role::SparseIndices { are_starts, largest: rows.max(count) };
+        let column_starts = visitor.array(role(true), Scalar::I64.into(), &[columns + 1, 1])?;
         deliver_starts(&nonzeros, columns, column_starts, visitor)?;
 
-        let row_indices = visitor.array(role, Scalar::I64.into(), &[count, 1])?;
+        let row_indices = visitor.array(role(false), Scalar::I64.into(), &[count, 1])?;
         let bytes = nonzeros.iter().flat_map(|&([_, row], _)| (row as u64).to_le_bytes());
         deliver(
             visitor,

@@ -10,7 +10,9 @@ use matgpu_core::{Error, Result};
 use super::cursor::Cursor;
 use super::gaps;
 use super::walk::Walk;
-use crate::{Limits, Node, Source, WalkContext};
+use crate::lookups::Key;
+use crate::visitor::{Separate, TopOnly};
+use crate::{Landmarks, Limits, Lookups, Navigation, Node, Source, SourceInput, WalkContext};
 
 /// Where an uncompressed variable is.
 #[derive(Clone, Copy, Debug)]
@@ -30,16 +32,42 @@ impl Matrix {
         self,
         source: &dyn Source,
         limits: Limits,
+        lookups: &Lookups,
         pause: Option<usize>,
         context: &mut dyn WalkContext,
     ) -> Result<(Node, Option<Share>)> {
+        let is_worth_it =
+            context.visitor().is_selective() && self.0.remaining() > Landmarks::SPACING;
+        let key = Key::Landmarks(self.0.position);
+        let landmarks = is_worth_it
+            .then(|| lookups.when_repeated(key, || self.survey(source, limits)))
+            .flatten();
         let mut walk = Walk::new(context, limits);
-        walk.extent.pause =
-            pause.map(|values| (values, self.0.end.saturating_sub(Share::SHORTEST)));
+        match &landmarks {
+            Some(landmarks) => {
+                walk.navigation = (Navigation::Follow(landmarks, lookups), self.0.position)
+            }
+            None => {
+                walk.extent.pause =
+                    pause.map(|values| (values, self.0.end.saturating_sub(Share::SHORTEST)))
+            }
+        }
         let node = self.describe(source, &mut walk)?;
         let bytes = walk.extent.bytes.end..walk.extent.wanted_end.min(self.0.end);
         let rest = Share { matrix: self, bytes, limits: walk.allowance.left() };
         Ok((node, walk.extent.has_ended.then_some(rest)))
+    }
+
+    /// Its landmarks, and the bytes that they take.
+    fn survey(mut self, source: &dyn Source, limits: Limits) -> Result<(Landmarks, usize)> {
+        let mut landmarks = Landmarks::default();
+        let context = &mut Separate { input: &mut SourceInput::new(source), visitor: &mut TopOnly };
+        let mut walk = Walk::new(context, limits);
+        walk.navigation.0 = Navigation::Record(&mut landmarks);
+        walk.describe(&mut self.0, 0)?;
+        walk.finish();
+        let bytes = size_of_val(landmarks.as_words());
+        Ok((landmarks, bytes))
     }
 
     fn describe(mut self, source: &dyn Source, walk: &mut Walk) -> Result<Node> {

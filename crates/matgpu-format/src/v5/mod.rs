@@ -3,6 +3,7 @@
 mod cursor;
 mod extent;
 mod gaps;
+mod landmarks;
 mod matrix;
 mod numbers;
 pub(crate) mod spec;
@@ -13,6 +14,7 @@ mod walk;
 use matgpu_core::{ByteOrder, Error, ErrorKind, Result, Scalar};
 
 use self::cursor::{Cursor, Header};
+pub use self::landmarks::{Landmarks, Navigation};
 pub(crate) use self::matrix::Matrix;
 pub use self::matrix::Share;
 use self::spec::{Class, MI_COMPRESSED, MI_MATRIX, TAG_LEN, Tag};

@@ -55,8 +55,8 @@ pub(super) fn sparse(
     };
 
     let (tag, scalar, capacity) = indices(context, cursor)?;
-    let role = Role::SparseIndices { largest: rows.max(capacity) };
-    let row_indices = begin(context, role, Scalar::I64.into(), capacity)?;
+    let role = |are_starts| Role::SparseIndices { are_starts, largest: rows.max(capacity) };
+    let row_indices = begin(context, role(false), Scalar::I64.into(), capacity)?;
     deliver(context, row_indices, &[capacity, 1], encoding(scalar, order, false), tag)?;
 
     let (tag, scalar, count) = indices(context, cursor)?;
@@ -66,7 +66,7 @@ pub(super) fn sparse(
             columns + 1
         )));
     }
-    let column_starts = begin(context, role, Scalar::I64.into(), columns + 1)?;
+    let column_starts = begin(context, role(true), Scalar::I64.into(), columns + 1)?;
     deliver(context, column_starts, &[columns + 1, 1], encoding(scalar, order, false), tag)?;
     let last =
         context.input().bytes(tag.offset + (columns * scalar.size()) as u64, scalar.size())?;

@@ -7,7 +7,7 @@ use super::gaps;
 use super::spec::{MI_MATRIX, TAG_LEN, Tag};
 use super::walk::Walk;
 use crate::zlib::{self, LARGEST_RATIO, StreamInput};
-use crate::{Input, Limits, Node, Source, WalkContext};
+use crate::{Input, Limits, Navigation, Node, Source, WalkContext};
 
 /// Where a compressed variable is. Whoever inflates it walks it, then verifies it.
 #[derive(Clone, Copy, Debug)]
@@ -72,10 +72,17 @@ impl CompressedVariable {
     }
 
     /// Walks the variable. `context` gives its inflated bytes, and the offsets of pieces are in those.
-    pub fn walk(&self, context: &mut dyn WalkContext, limits: Limits) -> Result<(Node, Expected)> {
+    pub fn walk<'a>(
+        &self,
+        context: &'a mut dyn WalkContext,
+        limits: Limits,
+        navigation: Navigation<'a>,
+    ) -> Result<(Node, Expected)> {
         let mut cursor = self.cursor();
         let mut walk = Walk::new(context, limits);
+        walk.navigation = (navigation, self.offset);
         let node = walk.describe(&mut cursor, 0)?;
+        walk.finish();
         // The part that was not walked may hold text that is twice as long as declared.
         let end = cursor.position + if walk.stopped_early { 2 * cursor.remaining() } else { 0 };
         // The last element may lack its padding.

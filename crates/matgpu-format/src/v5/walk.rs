@@ -10,9 +10,12 @@ use super::extent::Extent;
 use super::spec::{self, Class, TAG_LEN, Tag};
 use super::{numbers, text};
 use crate::limits::Allowance;
-use crate::{Container, Fields, Kind, Limits, Node, WalkContext};
+use crate::lookups::Key;
+use crate::{Container, Fields, Kind, Landmarks, Limits, Navigation, Node, WalkContext};
 
 const MOST_FIELDS: u64 = 1 << 20;
+/// Reading fewer names is as quick as looking them up.
+const LEAST_KEPT_FIELDS: u64 = 32;
 
 /// An object's class, the width of a field's name, and the names.
 type Table = (Option<String>, usize, Vec<u8>);
@@ -25,6 +28,8 @@ pub(super) struct Walk<'a> {
     /// Kept for its memory.
     last_table: Table,
     pub extent: Extent,
+    /// With the offset of the variable in the file.
+    pub navigation: (Navigation<'a>, u64),
     /// The visitor or the extent finished before the variable did.
     pub stopped_early: bool,
 }
@@ -37,7 +42,15 @@ impl<'a> Walk<'a> {
             known_fields: HashMap::new(),
             last_table: Table::default(),
             extent: Extent::ALL,
+            navigation: (Navigation::Plain, 0),
             stopped_early: false,
+        }
+    }
+
+    /// Ends a walk of a whole variable.
+    pub(super) fn finish(&mut self) {
+        if let Navigation::Record(landmarks) = &mut self.navigation.0 {
+            landmarks.sort();
         }
     }
 
@@ -74,18 +87,44 @@ impl<'a> Walk<'a> {
         let count = self.open(cursor, container.child_count(), depth)?;
         // Most of a long list may be `[]`, or not wanted.
         let mut children = Vec::with_capacity(count.min(64));
-        for index in 0..count {
-            if self.context.visitor().is_finished()
+        let (mut index, mut marks) = (0, [cursor.position; 2]);
+        while index < count {
+            let is_recording = matches!(self.navigation.0, Navigation::Record(_));
+            if !is_recording && self.context.visitor().is_finished()
                 || self.extent.ends_before(cursor, self.allowance.values())
             {
                 self.stopped_early = true;
                 break;
             }
+            if let Navigation::Follow(landmarks, _) = self.navigation.0
+                && let wanted = self.context.visitor().next_child(container, index).min(count)
+                && let Some((later, position)) = landmarks.before(marks[0], wanted)
+                && later > index
+            {
+                (index, cursor.position) = (later, position);
+                continue;
+            }
             self.child(cursor, container, index, depth + 1, &mut children)
                 .map_err(|error| error.within(&container.step(index)))?;
+            index += 1;
+            self.record(&mut marks, index, cursor);
         }
         children.shrink_to_fit();
         Ok(Node { shape: header.shape, kind: Kind::Container { fields, children } })
+    }
+
+    /// Notes that child `index` starts at `cursor`, if that is far from the last that was noted.
+    /// `marks` are where the container's first child and that one start.
+    #[inline]
+    fn record(&mut self, marks: &mut [u64; 2], index: usize, cursor: &Cursor) {
+        if let Navigation::Record(landmarks) = &mut self.navigation.0
+            && cursor.position >= marks[1] + Landmarks::SPACING
+            // A jump would miss the correction of an understated length.
+            && cursor.understated.unwrap_or(0) == 0
+        {
+            landmarks.push(marks[0], index, cursor.position);
+            marks[1] = cursor.position;
+        }
     }
 
     fn child(
@@ -139,18 +178,27 @@ impl<'a> Walk<'a> {
                 cursor.field_table(input).map(|(table, width)| table.len as usize / width)?
             }
             Class::Char => return text::skip(input, cursor, &header),
-            _ => {
+            class => {
+                // A later walk reads the tags of the data, so an index should have them.
+                if matches!((&self.navigation.0, class), (Navigation::Record(_), Class::Numeric(_)))
+                {
+                    let mut parts = *cursor;
+                    (0..1 + usize::from(header.flags.complex))
+                        .try_for_each(|_| parts.element(input).map(drop))?;
+                }
                 cursor.position = cursor.padded_end();
                 return Ok(());
             }
         };
         let elements = Container { shape: &header.shape, fields: None }.child_count();
-        for _ in 0..self.open(cursor, elements.saturating_mul(per_element), depth)? {
+        let mut marks = [cursor.position; 2];
+        for index in 0..self.open(cursor, elements.saturating_mul(per_element), depth)? {
             let mut inner = cursor.matrix(self.context.input())?;
             if inner.remaining() > 0 {
                 recurse(|| self.skip(&mut inner, depth + 1))?;
             }
             cursor.pass(&inner);
+            self.record(&mut marks, index + 1, cursor);
         }
         Ok(())
     }
@@ -174,6 +222,15 @@ impl<'a> Walk<'a> {
             );
             return Err(Error::new(ErrorKind::Limit, message));
         }
+        let lookups = match self.navigation {
+            (Navigation::Follow(_, lookups), variable) if count >= LEAST_KEPT_FIELDS => {
+                Some((lookups, Key::Fields(variable, table.offset)))
+            }
+            _ => None,
+        };
+        if let Some(fields) = lookups.and_then(|(lookups, key)| lookups.get::<Fields>(key)) {
+            return Ok(Fields::clone(&fields));
+        }
         let key = &mut self.last_table;
         (key.0, key.1) = (class, width);
         key.2.clear();
@@ -185,6 +242,9 @@ impl<'a> Walk<'a> {
         self.context.visitor().keep(Fields::footprint(count as usize, table.len as usize))?;
         let fields = Fields::new(key.0.as_deref(), key.2.chunks(width).map(spec::name).collect());
         fields.report_invalid(self.context.visitor());
+        lookups.map(|(lookups, key)| {
+            lookups.keep(key, fields.clone(), Fields::footprint(count as usize, table.len as usize))
+        });
         self.known_fields.insert(mem::take(key), fields.clone());
         Ok(fields)
     }

@@ -6,6 +6,7 @@ use matgpu_core::{
 
 use super::elements::Elements;
 use super::hdf5::{Dataset, Datatype, MetadataReader, Object, Referent};
+use super::pieces::ToVisitor;
 use crate::number::natural;
 use crate::unicode::{Decoder, rebuild_rows, utf16};
 use crate::{ArrayId, Kind, Node, Piece, Role, SparseParts, Stored, Visitor};
@@ -147,11 +148,13 @@ impl Arrays<'_> {
         }
         let mut parts = None;
         if self.visitor.wants_data() {
-            let (role, index) =
-                (Role::SparseIndices { largest: rows.max(index_count) }, Scalar::I64.into());
+            let (role, index) = (
+                |are_starts| Role::SparseIndices { are_starts, largest: rows.max(index_count) },
+                Scalar::I64.into(),
+            );
             parts = Some(Box::new(SparseParts {
-                column_starts: self.vector(role, index, Some(&starts), starts_encoding)?,
-                row_indices: self.vector(role, index, indices.as_ref(), indices_encoding)?,
+                column_starts: self.vector(role(true), index, Some(&starts), starts_encoding)?,
+                row_indices: self.vector(role(false), index, indices.as_ref(), indices_encoding)?,
                 values: self.vector(
                     Role::SparseValues,
                     element,
@@ -177,7 +180,7 @@ impl Arrays<'_> {
         let count = dataset.count();
         let axis = dataset.shape.iter().position(|&extent| extent == count);
         let id = self.visitor.array(role, element, &[count, 1])?;
-        dataset.pieces(self.metadata, encoding, None, &mut |mut piece| {
+        let mut add = |mut piece: Piece| {
             let axis =
                 axis.filter(|&axis| element_count(&piece.extent) == Some(piece.extent[axis]));
             let axis =
@@ -185,7 +188,8 @@ impl Arrays<'_> {
             piece.origin = Dims::from([piece.origin[axis], 0]);
             piece.extent = Dims::from([piece.extent[axis], 1]);
             self.visitor.piece(id, piece)
-        })?;
+        };
+        dataset.pieces(self.metadata, encoding, None, &mut add)?;
         Ok(id)
     }
 
@@ -211,8 +215,7 @@ impl Arrays<'_> {
         dataset.check_filters()?;
         let id = self.visitor.array(role, element, &dataset.shape)?;
         let bounds = self.visitor.bounds(id);
-        dataset
-            .pieces(self.metadata, encoding, bounds, &mut |piece| self.visitor.piece(id, piece))?;
+        dataset.pieces(self.metadata, encoding, bounds, &mut ToVisitor(self.visitor, id))?;
         Ok(Some(id))
     }
 }

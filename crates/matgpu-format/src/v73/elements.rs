@@ -1,11 +1,13 @@
 //! Reads the datasets that describe others: references, shapes, names and counts.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use matgpu_core::{ByteOrder, Encoding, Error, ErrorKind, Result, Scalar, element_count};
 
 use super::hdf5::{Dataset, Datatype, Layout, MetadataReader};
 use crate::filters::Unfilter;
+use crate::lookups::Key;
 use crate::number::{natural, read_number, unsigned};
 use crate::zlib::LARGEST_RATIO;
 use crate::{Piece, Stored};
@@ -67,7 +69,9 @@ impl Elements {
             _ => 1,
         };
         let start = index - index % step;
-        self.window = start..count.min(start + Self::WINDOW_LEN.next_multiple_of(step));
+        // A lookup needs one element, so the window starts short.
+        let len = (self.window.len() * 4).clamp(64, Self::WINDOW_LEN);
+        self.window = start..count.min(start + len.next_multiple_of(step));
         resize(&mut self.bytes, self.window.len() * size)?;
         if let Layout::Contiguous { offset } = layout {
             metadata.charge(self.bytes.len())?;
@@ -79,7 +83,7 @@ impl Elements {
         let opaque =
             Encoding { stride: size, ..Encoding::packed(Scalar::U8.into(), ByteOrder::Little) };
         let mut decoder = Decoder::default();
-        self.dataset.pieces(metadata, opaque, Some(bounds), &mut |piece| {
+        self.dataset.pieces(metadata, opaque, Some(bounds), &mut |piece: Piece| {
             match (&piece.stored, layout) {
                 (Stored::Repeated(fill), Layout::Unallocated { .. }) => {
                     self.bytes
@@ -121,6 +125,7 @@ struct Decoder {
     unfilter: Option<Unfilter>,
     stored: Vec<u8>,
     decoded: Vec<u8>,
+    kept: Arc<Vec<u8>>,
 }
 
 impl Decoder {
@@ -135,6 +140,13 @@ impl Decoder {
                 metadata.source.read_at(*offset, &mut self.decoded)?;
             }
             Stored::Filtered { offset, len, filters } => {
+                let key = Key::Decoded(*offset);
+                let known = metadata.lookups.and_then(|lookups| lookups.get::<Vec<u8>>(key));
+                if let Some(kept) = known.filter(|kept| kept.len() == piece.decoded_len()) {
+                    metadata.charge(kept.len() / DISCOUNT)?;
+                    self.kept = kept;
+                    return Ok(&self.kept);
+                }
                 metadata.charge(len + piece.decoded_len() / DISCOUNT)?;
                 resize(&mut self.stored, *len)?;
                 resize(&mut self.decoded, piece.decoded_len())?;
@@ -143,6 +155,9 @@ impl Decoder {
                 unfilter
                     .decode(&self.stored, filters, &mut self.decoded)
                     .map_err(|error| error.at(*offset))?;
+                metadata
+                    .lookups
+                    .map(|lookups| lookups.keep(key, self.decoded.clone(), self.decoded.len()));
             }
         }
         Ok(&self.decoded)

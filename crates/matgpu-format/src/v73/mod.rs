@@ -16,7 +16,7 @@ use self::hdf5::{Link, MetadataReader, Object, Referent, Superblock};
 use self::walk::Walk;
 use crate::catalog::{Entry, Listing, Location};
 use crate::source::check_range;
-use crate::{Limits, Node, Source, Visitor, identify};
+use crate::{Limits, Lookups, Node, Source, Visitor, identify};
 
 /// The groups in which MATLAB keeps the contents of cells and the state of objects.
 const HIDDEN: [&str; 2] = ["#refs#", "#subsystem#"];
@@ -33,10 +33,12 @@ impl Variable {
         &self,
         source: &dyn Source,
         limits: Limits,
+        lookups: &Lookups,
         visitor: &mut dyn Visitor,
     ) -> Result<Node> {
-        Walk::new(&MetadataReader::new(source, &self.superblock), limits, visitor)
-            .describe(self.target)
+        let mut metadata = MetadataReader::new(source, &self.superblock);
+        metadata.lookups = visitor.is_selective().then_some(lookups);
+        Walk::new(&metadata, limits, visitor).describe(self.target)
     }
 }
 

@@ -5,8 +5,38 @@ use std::ops::Range;
 use matgpu_core::{Dims, Encoding, Error, Result};
 
 use super::hdf5::{Chunk, Chunking, Dataset, Layout, MetadataReader};
+use crate::lookups::Key;
 use crate::zlib::LARGEST_RATIO;
-use crate::{Filter, Filters, Piece, Stored};
+use crate::{ArrayId, Filter, Filters, Piece, Stored, Visitor};
+use std::sync::Arc;
+
+/// Takes the pieces of a dataset.
+pub(super) trait Receiver {
+    fn take(&mut self, piece: Piece) -> Result<()>;
+
+    /// Whether it may want a piece that has this range on this axis.
+    fn touches(&self, _axis: usize, _range: Range<usize>) -> bool {
+        true
+    }
+}
+
+impl<F: FnMut(Piece) -> Result<()>> Receiver for F {
+    fn take(&mut self, piece: Piece) -> Result<()> {
+        self(piece)
+    }
+}
+
+pub(super) struct ToVisitor<'a>(pub &'a mut dyn Visitor, pub ArrayId);
+
+impl Receiver for ToVisitor<'_> {
+    fn take(&mut self, piece: Piece) -> Result<()> {
+        self.0.piece(self.1, piece)
+    }
+
+    fn touches(&self, axis: usize, range: Range<usize>) -> bool {
+        self.0.touches(self.1, axis, range)
+    }
+}
 
 impl Dataset {
     /// Fails if the data needs a filter that we lack.
@@ -23,7 +53,7 @@ impl Dataset {
         metadata: &MetadataReader,
         encoding: Encoding,
         bounds: Option<Vec<Range<usize>>>,
-        emit: &mut dyn FnMut(Piece) -> Result<()>,
+        receiver: &mut dyn Receiver,
     ) -> Result<()> {
         let shape = &self.shape[..];
         let stored = match &self.layout {
@@ -43,12 +73,26 @@ impl Dataset {
                 let wanted: Vec<_> =
                     bounds.into_iter().zip(&chunking.extent).zip(shape).map(align).collect();
                 let filters = chunking.filters(self.element_size)?;
-                let chunks = chunking.chunks(metadata, self.element_size, &wanted)?;
-                let mut grid = Grid { metadata, shape, chunking, encoding, filters, wanted, emit };
+                let list = |wanted: &[_]| {
+                    Ok::<_, Error>(chunking.chunks(metadata, self.element_size, wanted)?)
+                };
+                let list_all = || {
+                    let chunks = list(&shape.iter().map(|&size| 0..size).collect::<Vec<_>>())?;
+                    let bytes = size_of_val(&chunks[..]);
+                    Ok((chunks, bytes))
+                };
+                // A listing asks for the first element, which one path through the index leads to.
+                let is_first_element = wanted.iter().all(|range| range.end == 1);
+                let known = metadata.lookups.filter(|_| !is_first_element).and_then(|lookups| {
+                    lookups.when_repeated(Key::Chunks(chunking.address), list_all)
+                });
+                let chunks = known.map_or_else(|| list(&wanted).map(Arc::new), Ok)?;
+                let mut grid =
+                    Grid { metadata, shape, chunking, encoding, filters, wanted, receiver };
                 return grid.cover(&chunks, shape.len() - 1);
             }
         };
-        emit(Piece::whole(shape, encoding, stored))
+        receiver.take(Piece::whole(shape, encoding, stored))
     }
 }
 
@@ -61,7 +105,7 @@ struct Grid<'a> {
     filters: Filters,
     /// Narrowed to one layer of chunks on each axis above the one being covered.
     wanted: Vec<Range<usize>>,
-    emit: &'a mut dyn FnMut(Piece) -> Result<()>,
+    receiver: &'a mut dyn Receiver,
 }
 
 impl Grid<'_> {
@@ -70,13 +114,24 @@ impl Grid<'_> {
     fn cover(&mut self, chunks: &[Chunk], axis: usize) -> Result<()> {
         let whole = self.wanted[axis].clone();
         let mut covered = whole.start;
-        for layer in chunks.chunk_by(|a, b| a.origin[axis] == b.origin[axis]) {
-            let start = layer[0].origin[axis];
+        let mut rest = &chunks[chunks.partition_point(|chunk| chunk.origin[axis] < whole.start)..];
+        while let Some(start) =
+            rest.first().map(|chunk| chunk.origin[axis]).filter(|&start| start < whole.end)
+        {
+            let layer;
+            (layer, rest) = rest.split_at(if axis == 0 {
+                1
+            } else {
+                rest.partition_point(|chunk| chunk.origin[axis] == start)
+            });
             self.fill(axis, covered..start)?;
             covered = (start + self.chunking.extent[axis]).min(whole.end);
+            if !self.receiver.touches(axis, start..covered) {
+                continue;
+            }
             if axis == 0 {
                 let piece = self.piece(&layer[0])?;
-                (self.emit)(piece)?;
+                self.receiver.take(piece)?;
             } else {
                 self.wanted[axis] = start..covered;
                 self.cover(layer, axis - 1)?;
@@ -92,7 +147,7 @@ impl Grid<'_> {
             return Ok(());
         }
         self.wanted[axis] = gap;
-        (self.emit)(Piece {
+        self.receiver.take(Piece {
             origin: self.wanted.iter().map(|range| range.start).collect(),
             extent: self.wanted.iter().map(Range::len).collect(),
             encoding: self.encoding,

@@ -1,6 +1,8 @@
 //! Walks one variable's tree, following links and references only into what the visitor enters.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use matgpu_core::{Dims, Error, ErrorKind, Result, recurse};
 
@@ -9,6 +11,7 @@ use super::attributes::{Attributes, Class};
 use super::elements::Elements;
 use super::hdf5::{AttributeValue, Dataset, Datatype, MetadataReader, Object, Referent};
 use crate::limits::Allowance;
+use crate::lookups::Key;
 use crate::{Container, Fields, Kind, Limits, Node, Visitor};
 
 /// How many children a walk may meet in containers that it has been through before. MATLAB shares
@@ -30,10 +33,18 @@ pub(super) struct Walk<'a> {
 
 /// Where the children of a container are.
 enum Children {
-    /// The members of a group, in the order of the fields.
-    Links(Vec<Referent>),
-    /// The references of a cell array, or those of each field of a struct array.
-    References(Vec<Elements>),
+    /// The references of a cell array.
+    Cells(Box<Elements>),
+    /// The members of a group. In a struct array, each holds a field's references, opened on first use.
+    Members(Arc<Group>, HashMap<usize, Elements>),
+}
+
+struct Group {
+    fields: Fields,
+    /// In the order of the fields.
+    members: Vec<Referent>,
+    /// That of a struct array.
+    shape: Option<Dims>,
 }
 
 impl<'a> Walk<'a> {
@@ -101,8 +112,8 @@ impl<'a> Walk<'a> {
             (Class::Char, Datatype::Number(_)) => self.arrays.text(dataset),
             (Class::Cell, Datatype::Reference) => {
                 let shape = dataset.shape.clone();
-                let references = vec![Elements::new(self.arrays.metadata, dataset)?];
-                self.container(address, shape, None, Children::References(references))
+                let references = Box::new(Elements::new(self.arrays.metadata, dataset)?);
+                self.container(address, shape, None, Children::Cells(references))
             }
             (_, datatype) => Ok(opaque(datatype.name(), &dataset.shape)),
         }
@@ -139,6 +150,39 @@ impl<'a> Walk<'a> {
         names: Option<AttributeValue>,
         may_be_array: bool,
     ) -> Result<Node> {
+        /// Listing fewer is as quick as looking the list up.
+        const LEAST_KEPT_MEMBERS: usize = 4;
+        let (lookups, key) = (self.arrays.metadata.lookups, Key::Group(group.address));
+        let listed = match lookups.and_then(|lookups| lookups.get::<Group>(key)) {
+            Some(known) => {
+                known.fields.report_invalid(self.arrays.visitor);
+                known
+            }
+            None => match (self.list(group, class, names, may_be_array)?, lookups) {
+                (new, Some(lookups)) if new.members.len() >= LEAST_KEPT_MEMBERS => {
+                    let bytes = Fields::footprint(new.members.len(), 32 * new.members.len());
+                    lookups.keep(key, new, bytes)
+                }
+                (new, _) => Arc::new(new),
+            },
+        };
+        let (shape, fields) =
+            (listed.shape.clone().unwrap_or(Dims::from([1, 1])), listed.fields.clone());
+        self.container(
+            group.address,
+            shape,
+            Some(fields),
+            Children::Members(listed, HashMap::new()),
+        )
+    }
+
+    fn list(
+        &mut self,
+        group: &Object,
+        class: Option<String>,
+        names: Option<AttributeValue>,
+        may_be_array: bool,
+    ) -> Result<Group> {
         let (mut names, links) = (self.field_names(names)?, group.links(self.arrays.metadata)?);
         let mut positions: HashMap<_, _> =
             links.iter().map(|link| (&link.name, (link.target, false))).collect();
@@ -155,30 +199,11 @@ impl<'a> Walk<'a> {
             targets.push(link.target);
         }
 
-        let columns = if may_be_array { self.struct_array(&targets)? } else { Vec::new() };
-        let (shape, children) = match columns.first() {
-            Some(first) => (first.dataset.shape.clone(), Children::References(columns)),
-            None => (Dims::from([1, 1]), Children::Links(targets)),
-        };
-        let fields = self.fields(class, names)?;
-        self.container(group.address, shape, Some(fields), children)
-    }
-
-    /// The references of each field if these are the members of a struct array, else nothing.
-    fn struct_array(&self, members: &[Referent]) -> Result<Vec<Elements>> {
-        let metadata = self.arrays.metadata;
-        let mut columns: Vec<Elements> = Vec::new();
-        for &member in members {
-            let shape = columns.first().map(|first| &first.dataset.shape);
-            match (classless_references(metadata, member)?, shape) {
-                (None, None) => break,
-                (Some(dataset), _) if shape.is_none_or(|shape| *shape == dataset.shape) => {
-                    columns.push(Elements::new(metadata, dataset)?);
-                }
-                _ => return Err(Error::corrupt("the fields of a struct array differ in shape")),
-            }
-        }
-        Ok(columns)
+        let first = targets.first().filter(|_| may_be_array);
+        let references =
+            first.map(|&first| classless_references(self.arrays.metadata, first)).transpose()?;
+        let shape = references.flatten().map(|dataset| dataset.shape);
+        Ok(Group { fields: self.fields(class, names)?, members: targets, shape })
     }
 
     fn field_names(&self, listed: Option<AttributeValue>) -> Result<Vec<String>> {
@@ -228,10 +253,12 @@ impl<'a> Walk<'a> {
         let count = container.child_count();
         self.open(address, count)?;
         let mut children = Vec::new();
-        for index in 0..count {
-            if self.arrays.visitor.is_finished() {
-                break;
-            }
+        let mut next = 0;
+        while !self.arrays.visitor.is_finished()
+            && let index = self.arrays.visitor.next_child(container, next)
+            && index < count
+        {
+            next = index + 1;
             if !self.arrays.visitor.enter(container, index) {
                 continue;
             }
@@ -269,19 +296,31 @@ impl<'a> Walk<'a> {
 
     /// `None` for `[]`.
     fn child(&mut self, places: &mut Children, index: usize) -> Result<Option<Node>> {
+        let metadata = self.arrays.metadata;
+        let referent = |address| {
+            // A null reference is an element that was never assigned.
+            (address != 0 && Some(address) != self.known_empty).then_some(Referent::Object(address))
+        };
         let target = match places {
-            Children::Links(targets) => targets[index],
-            Children::References(columns) => {
-                let (element, field) = (index / columns.len(), index % columns.len());
-                match columns[field].address(self.arrays.metadata, element)? {
-                    // A null reference is an element that was never assigned.
-                    address if address == 0 || Some(address) == self.known_empty => {
-                        return Ok(None);
+            Children::Cells(references) => referent(references.address(metadata, index)?),
+            Children::Members(group, _) if group.shape.is_none() => Some(group.members[index]),
+            Children::Members(group, columns) => {
+                let (element, field) = (index / group.members.len(), index % group.members.len());
+                let references = match columns.entry(field) {
+                    Entry::Occupied(open) => open.into_mut(),
+                    Entry::Vacant(place) => {
+                        let dataset = classless_references(metadata, group.members[field])?
+                            .filter(|dataset| Some(&dataset.shape) == group.shape.as_ref())
+                            .ok_or_else(|| {
+                                Error::corrupt("the fields of a struct array differ in shape")
+                            })?;
+                        place.insert(Elements::new(metadata, dataset)?)
                     }
-                    address => Referent::Object(address),
-                }
+                };
+                referent(references.address(metadata, element)?)
             }
         };
+        let Some(target) = target else { return Ok(None) };
         Ok(Some(self.describe(target)?).filter(|node| !node.is_empty_double()))
     }
 }

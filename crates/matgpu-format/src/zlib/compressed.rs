@@ -19,7 +19,7 @@ impl<'a> Compressed<'a> {
     }
 
     /// The offset in the file of the first unused byte.
-    pub(super) fn position(&self) -> u64 {
+    fn position(&self) -> u64 {
         self.next - (self.buffer.len() - self.used) as u64
     }
 
@@ -27,13 +27,9 @@ impl<'a> Compressed<'a> {
         self.end - self.position()
     }
 
-    pub(super) fn seek(&mut self, position: u64) {
-        (self.next, self.used) = (position, self.buffer.len());
-    }
-
-    /// The unused bytes before `fence`, after reading about `wanted` more if there are none, and
+    /// The unused bytes, after reading about `wanted` more if there are none, and
     /// whether they are the stream's last.
-    pub(super) fn available(&mut self, wanted: usize, fence: u64) -> Result<(&[u8], bool)> {
+    pub(super) fn available(&mut self, wanted: usize) -> Result<(&[u8], bool)> {
         if self.used == self.buffer.len() {
             let len = (self.end - self.next).min(wanted.clamp(1 << 10, 128 << 10) as u64);
             self.buffer.resize(len as usize, 0);
@@ -41,16 +37,15 @@ impl<'a> Compressed<'a> {
             self.next += len;
             self.used = 0;
         }
-        let end = self.next.min(fence);
-        Ok((&self.buffer[self.used..][..(end - self.position()) as usize], end == self.end))
+        Ok((&self.buffer[self.used..], self.next == self.end))
     }
 
     pub(super) fn consume(&mut self, len: usize) {
         self.used += len;
     }
 
-    pub(super) fn peek(&mut self) -> Result<Option<u8>> {
-        Ok(self.available(1, u64::MAX)?.0.first().copied())
+    fn peek(&mut self) -> Result<Option<u8>> {
+        Ok(self.available(1)?.0.first().copied())
     }
 
     pub(super) fn take<const N: usize>(&mut self) -> Result<Option<[u8; N]>> {

@@ -65,7 +65,7 @@ fn explain(error: io::Error) -> io::Error {
 
 impl BufRead for Compressed<'_> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        Ok(self.available(usize::MAX, u64::MAX).map_err(io::Error::other)?.0)
+        Ok(self.available(usize::MAX).map_err(io::Error::other)?.0)
     }
 
     fn consume(&mut self, len: usize) {

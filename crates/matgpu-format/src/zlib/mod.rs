@@ -1,18 +1,27 @@
-//! zlib streams on the CPU. This is the only module that knows which inflater we use.
+//! zlib streams on the CPU.
+//!
+//! A library inflates a stream in order (`input`) or whole. `parallel` shares a long one among
+//! threads, and can leave an `index` by which its parts are inflated later.
 
 mod compressed;
 mod gzip;
+mod index;
 mod input;
-mod splice;
-mod stretch;
+mod parallel;
 
 use matgpu_core::{Error, Result};
 use sirocco::{Format, inflate};
 
 pub use self::gzip::Gunzip;
-pub use self::input::{Ahead, StreamInput};
-pub use self::stretch::{STRETCH_LEN, Seam, Stretch, StretchInflater};
+pub use self::index::{
+    Checkpoint, IndexBuilder, IndexedInput, IndexedSpan, Part, SeekIndex, release_recent_spans,
+};
+pub use self::input::StreamInput;
+pub use self::parallel::{Segment, SegmentReader, SegmentScheduler, checkpoint_at};
 
+/// How far back a match can reach.
+pub const HISTORY: usize = 32 << 10;
+const HEADER_LEN: usize = 2;
 /// Deflate cannot expand its input by more than this.
 pub(crate) const LARGEST_RATIO: u64 = 1032;
 
@@ -36,6 +45,12 @@ impl ChunkInflater {
             Err(error) => Err(damaged(error)),
         }
     }
+}
+
+fn adler32(bytes: &[u8]) -> u32 {
+    let mut sum = adler32furious::Adler32::new();
+    sum.update(bytes);
+    sum.checksum()
 }
 
 fn damaged(error: inflate::Error) -> Error {

@@ -42,7 +42,8 @@ pub(crate) fn load(catalog: &Catalog, entry: &Entry, room: usize) -> Result<(Nod
             let mut inflated = vec![0; ending.len as usize];
             input()?.read_exact(0, &mut inflated)?;
             let mut loader = Loader::new(&inflated, room);
-            let (node, expected) = stream.walk(&mut loader, catalog.limits())?;
+            let (node, expected) =
+                stream.walk(&mut loader, catalog.limits(), matgpu_format::Navigation::Plain)?;
 
             stream.check_lengths(catalog.source(), expected, ending)?;
             stream.check_sum(ending)?;

@@ -67,9 +67,9 @@ fn what_cannot_be_read_is_refused_by_name() {
 #[test]
 fn padding_after_the_last_matrix_is_only_a_warning() {
     let catalog =
-        open([header([50, 1, 1, 0], u32::to_le_bytes), vec![9], vec![0; 41]].concat()).unwrap();
+        open([header([50, 1, 1, 0], u32::to_le_bytes), vec![9], vec![0; 19]].concat()).unwrap();
     assert_eq!(numbers(&variable(&catalog, "A").unwrap().1[0]), [9.0]);
-    assert!(catalog.damage().is_empty() && catalog.warnings()[0].contains("41 stray bytes"));
+    assert!(catalog.damage().is_empty() && catalog.warnings()[0].contains("19 stray bytes"));
 }
 
 #[test]

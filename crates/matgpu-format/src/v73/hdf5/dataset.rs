@@ -44,7 +44,7 @@ pub(crate) struct Chunking {
     pub(crate) fill: Vec<u8>,
     /// Chunks that overhang the array were written without filters.
     pub(crate) has_plain_edges: bool,
-    pub(super) address: u64,
+    pub(crate) address: u64,
     pub(super) index: Option<ChunkIndexing>,
     /// These two keep HDF5's order and rank.
     pub(super) space: DataspaceMessage,

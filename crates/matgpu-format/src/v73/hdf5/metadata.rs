@@ -10,8 +10,8 @@ use matgpu_core::{Error, ErrorKind};
 
 use super::heap::GlobalHeap;
 use super::{LibraryError, Result, damaged};
-use crate::Source;
 use crate::source::check_range;
+use crate::{Lookups, Source};
 
 const BLOCK_LEN: usize = 4 << 10;
 const CACHED_BLOCKS: usize = 128;
@@ -58,7 +58,9 @@ impl Superblock {
         }
         let root = parsed.root_object_header_address()?;
         // The user block may have been cut off since the file was written.
-        let file_size = eof_address.saturating_sub(parsed.base_address.saturating_sub(base));
+        let field = [24, 28].get(usize::from(parsed.version)).map_or(12, |&offset| offset);
+        let written_base = Cursor::new(&bytes[field..]).read_offset(offset_size)?;
+        let file_size = eof_address.saturating_sub(written_base.saturating_sub(base));
         Ok(Self { base, root, file_size, offset_size, length_size })
     }
 }
@@ -66,6 +68,8 @@ impl Superblock {
 /// One walk's view of an HDF5 file, by address.
 pub(crate) struct MetadataReader<'a> {
     pub(crate) source: &'a dyn Source,
+    /// For a walk that wants only a part of its variable.
+    pub(crate) lookups: Option<&'a Lookups>,
     pub(crate) offset_size: u8,
     pub(super) length_size: u8,
     base: u64,
@@ -84,7 +88,15 @@ impl<'a> MetadataReader<'a> {
         let &Superblock { base, offset_size, length_size, .. } = superblock;
         let budget = source.size().saturating_mul(BUDGET.1).saturating_add(BUDGET.0);
         let state = Mutex::new(State { blocks: [const { None }; CACHED_BLOCKS], budget });
-        Self { source, offset_size, length_size, base, state, global_heap: Mutex::default() }
+        Self {
+            source,
+            lookups: None,
+            offset_size,
+            length_size,
+            base,
+            state,
+            global_heap: Mutex::default(),
+        }
     }
 
     /// The file offset of an address, saturating.
