@@ -258,6 +258,20 @@ impl Gpu {
         self.0.context.attribute(name)
     }
 
+    /// In texels of this format.
+    pub(crate) fn longest_linear_texture(
+        self,
+        format: cudarc::driver::sys::CUarray_format,
+        channels: u32,
+    ) -> Result<usize> {
+        let device = self.0.context.device;
+        // SAFETY: the device is that of a live context.
+        let ask = |width: &mut usize| unsafe {
+            api::cuDeviceGetTexture1DLinearMaxWidth(width, format, channels, device)
+        };
+        out(ask, "read a property of the device")
+    }
+
     /// Makes the context current until the guard is dropped.
     pub(crate) fn enter(self) -> Result<Entered> {
         self.0.context.enter()

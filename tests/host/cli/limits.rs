@@ -85,8 +85,20 @@ fn text_that_is_too_long_to_transcode_is_refused() {
 
 #[test]
 fn threads_leave_a_limited_address_space_to_the_data() {
-    let w = Writer::V6;
-    let folder =
-        Folder::holding(w.file(&[cells_of("c", 100_000, &w.doubles("", &[1, 1], &[7.0]))]));
-    folder.run_limited(0, "load in.mat --to host --threads 16", libc::RLIMIT_AS, 400 << 20);
+    // Threads share the cells, and each would take 64 MiB that the zeros need.
+    let (w, len) = (Writer::V6, 200 << 20);
+    let zeros = w.dense(
+        matgpu::Scalar::F64,
+        "z",
+        &[len / 8, 1],
+        &[w.raw(matgpu::Scalar::U8, &vec![0; len / 8])],
+    );
+    let cells = cells_of("c", 100_000, &w.doubles("", &[1, 1], &[7.0]));
+    let folder = Folder::holding(w.file(&[cells, zeros]));
+    folder.run_limited(
+        0,
+        "load in.mat --to host --threads 16 --repeat 2",
+        libc::RLIMIT_AS,
+        400 << 20,
+    );
 }

@@ -166,7 +166,8 @@ __device__ inline void copy_code(BlockCode& to, const BlockCode& from) {
     for (u32 i = lane_index(); i < sizeof(BlockCode) / 4; i += WARP) ((u32*)&to)[i] = ((const u32*)&from)[i];
 }
 
-extern "C" __global__ void __launch_bounds__(DECODE_WARPS * WARP, 32) decode_segments(const __grid_constant__ Round round) {
+// The bounds hold it to 64 registers. Not every GPU would take 32 blocks of one warp as a bound.
+extern "C" __global__ void __launch_bounds__(2 * DECODE_WARPS * WARP, 16) decode_segments(const __grid_constant__ Round round) {
     __shared__ Workspace workspaces[DECODE_WARPS];
     const u32 index = warp_in_grid();
     if (index >= round.segment_count) return;

@@ -111,6 +111,18 @@ struct Slice {
     u32 tile_count, unused;
 };
 
+// src/inflate/records.rs has the same sizes.
+static_assert(sizeof(Ring) == 16);
+static_assert(sizeof(Segment) == 20);
+static_assert(sizeof(Outcome) == 24);
+static_assert(sizeof(Counters) == 8);
+static_assert(sizeof(Round) == 96);
+static_assert(sizeof(Placement) == 24);
+static_assert(sizeof(Sums) == 24);
+static_assert(sizeof(Slice) == 88);
+static_assert(sizeof(BlockCode) == 328);
+static_assert(sizeof(Tile) == 20);
+
 // This warp's tile, and its part within the slice.
 struct TileInSlice {
     Tile tile;

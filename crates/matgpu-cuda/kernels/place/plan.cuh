@@ -45,6 +45,9 @@ struct Plan {
     Copy only;
 };
 
+// src/place/plan.rs has the same sizes.
+static_assert(sizeof(Axis) == 32 && sizeof(Copy) == 336 && sizeof(ListEntry) == 8 && sizeof(Plan) == 352);
+
 // Loads this block's copy and gives the block's number within it.
 __device__ inline u32 find_copy(const Plan& plan, Copy& copy) {
     constexpr u32 WORDS = sizeof(Copy) / 8;

@@ -70,6 +70,7 @@ functions! {
     cuDeviceGet(device: *mut CUdevice, ordinal: i32);
     cuDeviceGetName(name: *mut c_char, len: i32, device: CUdevice);
     cuDeviceGetAttribute(value: *mut i32, name: CUdevice_attribute, device: CUdevice);
+    cuDeviceGetTexture1DLinearMaxWidth(width: *mut usize, format: cudarc::driver::sys::CUarray_format, channels: u32, device: CUdevice);
     cuDeviceCanAccessPeer(can: *mut i32, device: CUdevice, peer: CUdevice);
     cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice);
     cuDevicePrimaryCtxGetState(device: CUdevice, flags: *mut u32, is_active: *mut i32);

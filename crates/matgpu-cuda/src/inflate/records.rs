@@ -30,7 +30,8 @@ pub(super) mod stop {
 }
 
 macro_rules! records {
-    ($(struct $name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
+    ($(#[size = $size:literal] struct $name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
+        const _: () = assert!(size_of::<$name>() == $size);
         #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
         #[repr(C)]
         pub(super) struct $name { $(pub $field: $type),* }
@@ -38,10 +39,15 @@ macro_rules! records {
 }
 
 records! {
+    #[size = 16]
     struct Ring { words: usize, word_mask: u32, first_word: u32 }
+    #[size = 20]
     struct Segment { base: u32, start: u32, limit: u32, phase: u32, limit_ends_stream: u32 }
+    #[size = 24]
     struct Outcome { end: u32, bytes: u32, stop: u32, phase: u32, next: u32, trailer: u32 }
+    #[size = 8]
     struct Counters { tokens: u32, tiles: u32 }
+    #[size = 96]
     struct Round {
         ring: Ring,
         segments: usize,
@@ -57,8 +63,11 @@ records! {
         reach: u32,
         unused: u32,
     }
+    #[size = 24]
     struct Placement { position: u64, stream_position: u64, stream: u64 }
+    #[size = 24]
     struct Sums { plain: u64, weighted: u64, fault: u64 }
+    #[size = 88]
     struct Slice {
         ring: Ring,
         tokens: usize,

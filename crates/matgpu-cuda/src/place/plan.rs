@@ -56,6 +56,11 @@ pub(super) struct Plan {
     pub only: DeviceCopy,
 }
 
+// `kernels/place/plan.cuh` has the same sizes.
+const _: () = assert!(
+    size_of::<DeviceAxis>() == 32 && size_of::<DeviceCopy>() == 336 && size_of::<Plan>() == 352
+);
+
 pub(super) const COPY_WORDS: usize = size_of::<DeviceCopy>() / 8;
 
 fn count(axes: &[Axis]) -> usize {

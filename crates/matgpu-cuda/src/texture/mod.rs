@@ -17,12 +17,15 @@ use crate::Gpu;
 
 /// Fails, naming the limit, if `size` is past it.
 fn check_limit(gpu: Gpu, what: &str, size: usize, limit: CUdevice_attribute) -> Result<()> {
-    let largest = gpu.attribute(limit)?;
+    check_size(gpu, what, size, gpu.attribute(limit)?, &format!("{limit:?}"))
+}
+
+fn check_size(gpu: Gpu, what: &str, size: usize, largest: usize, limit: &str) -> Result<()> {
     if size <= largest {
         return Ok(());
     }
     Err(Error::new(
         ErrorKind::Limit,
-        format!("{what} would be {size}, but the limit of {gpu:?} is {largest} ({limit:?})"),
+        format!("{what} would be {size}, but the limit of {gpu:?} is {largest} ({limit})"),
     ))
 }

@@ -6,7 +6,7 @@ use matgpu_core::{Error, Layout, Result, StridedCopy};
 
 use super::cuda_array::Object;
 use super::format::{Channels, TexelFormat};
-use super::{CudaArray, Dimensions, check_limit};
+use super::{CudaArray, Dimensions, check_limit, check_size};
 use crate::driver::{api, out};
 use crate::memory::{Retired, retire};
 use crate::{DeviceArray, Gpu};
@@ -139,11 +139,13 @@ impl Texture {
     ) -> Result<Self> {
         let (channels, layout) = (memory_channels(array, texel)?, array.layout());
         let texels = layout.size_bytes() / layout.element().size();
-        check_limit(
+        let largest = array.gpu().longest_linear_texture(channels.format, channels.count)?;
+        check_size(
             array.gpu(),
             "the texture's length",
             texels,
-            CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LINEAR_WIDTH,
+            largest,
+            "cuDeviceGetTexture1DLinearMaxWidth",
         )?;
         let mut resource = blank_resource(CUresourcetype::CU_RESOURCE_TYPE_LINEAR);
         resource.res.linear = sys::CUDA_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_3 {

@@ -1,13 +1,14 @@
-//! A stream with blocks, sound or damaged, across two cuts: stretches change no byte and no message.
+//! A stream with blocks, sound or damaged, across two cuts: what threads make of it is what zlib-rs does.
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use matgpu_format::Input;
-use matgpu_format::zlib::{STRETCH_LEN, StreamInput, Stretch, StretchInflater};
-use zlib_rs::{Deflate, DeflateFlush};
+use matgpu_core::Result;
+use matgpu_format::zlib::{SegmentReader, SegmentScheduler};
+use zlib_rs::{Deflate, DeflateFlush, Inflate, InflateFlush, Status};
 
-const CUT: usize = STRETCH_LEN as usize;
-const LONGEST: u64 = 8 << 20;
+/// Where a short stream is cut.
+const CUT: usize = 48 << 10;
+const LONGEST: usize = 4 << 20;
 
 /// Blocks that end on a byte, each holding all of `data`, so that the later refer to the earlier.
 fn blocks(data: &[u8]) -> Vec<u8> {
@@ -31,9 +32,16 @@ fn fill(stream: &mut Vec<u8>, until: usize) {
     }
 }
 
-fn inflate(mut input: StreamInput) -> Result<(u64, u32), String> {
-    let ending = input.bytes(0, 1).map(drop).and_then(|()| input.finish(LONGEST));
-    ending.map(|ending| (ending.len, ending.computed)).map_err(|error| error.to_string())
+fn by_segments(stream: &[u8], len: usize) -> Result<Vec<u8>> {
+    let (bytes, spacing) = (0..stream.len() as u64, Some(CUT));
+    let scheduler = SegmentScheduler::<()>::new(&stream, bytes, len as u64, 64, spacing);
+    let (mut inflated, run_job) = (Vec::<u8>::new(), &mut |_: &_, ()| Ok(()));
+    let mut reader = SegmentReader::new(&scheduler, run_job, None);
+    while inflated.len() < len {
+        let done = inflated.len();
+        inflated.extend(reader.reach(done + 1)?.bytes_from(done));
+    }
+    reader.finish(LONGEST as u64).map(|_| inflated)
 }
 
 fuzz_target!(|case: (u8, Vec<(u16, u8)>, &[u8])| {
@@ -48,19 +56,17 @@ fuzz_target!(|case: (u8, Vec<(u16, u8)>, &[u8])| {
         stream.extend(&blocks);
     }
     fill(&mut stream, 2 * CUT + blocks.len() + 1000);
-    stream.extend([1, 0, 0, 0xff, 0xff]);
+    stream.extend([1, 0, 0, 0xff, 0xff, 0, 0, 0, 0]);
 
-    let len = stream.len() as u64;
-    let (mut inflater, mut cuts) = (StretchInflater::default(), (1..3).map(|n| n * STRETCH_LEN));
-    let ahead = |mut stretch: Stretch| {
-        inflater.inflate(&stream, cuts.next()?, len, &mut stretch);
-        Some(stretch)
-    };
-    let open = || StreamInput::new(&stream, 0, len).unwrap();
-    let results = [open().helped_by(Box::new(ahead)), open()].map(inflate);
-    // Of a stream that is too long and also damaged just after, either fault may be found first.
-    let faults: Vec<_> = results.iter().filter_map(|result| result.as_ref().err()).collect();
-    if faults.len() < 2 || !faults.iter().any(|fault| fault.contains("more than the expected")) {
-        assert_eq!(results[0], results[1]);
+    let (mut inflate, mut expected) = (Inflate::new(false, 15), vec![0; LONGEST]);
+    let status = inflate.decompress(&stream[2..], &mut expected, InflateFlush::Finish);
+    expected.truncate(inflate.total_out() as usize);
+    let inflated = by_segments(&stream, expected.len());
+    match status {
+        Ok(Status::StreamEnd) if inflate.total_in() as usize + 6 <= stream.len() => {
+            assert!(inflated.unwrap() == expected);
+        }
+        Err(_) if expected.len() < LONGEST => assert!(inflated.is_err()),
+        _ => {}
     }
 });
