@@ -44,6 +44,7 @@ mod sys;
 mod transfer;
 mod value;
 mod variables;
+mod write;
 
 pub use matgpu_core::{
     Arrangement, Complex, Element, ElementType, Error, ErrorKind, Layout, Order, Packing,
@@ -74,6 +75,7 @@ pub use crate::source::OpenOptions;
 pub use crate::sys::replace::Replacement;
 pub use crate::value::*;
 pub use crate::variables::Variables;
+pub use crate::write::*;
 
 /// Loads every variable of a file into page-locked memory, or fails. It never gives pageable memory.
 ///

@@ -17,6 +17,8 @@ from ._load import load, load_mat_pinned
 from ._loader import Batch, Loader
 from ._native import VERSION as _VERSION
 from ._native import DeviceArray, HostMemory, Texture, device_count, release_cached_memory
+from ._save import Writer, create, save
+from ._structs import StructArray
 from ._values import Opaque, Sparse
 
 # Python warns of a fork beside any other thread.
@@ -34,10 +36,14 @@ __all__ = [
     "MatWarning",
     "Opaque",
     "Sparse",
+    "StructArray",
     "Texture",
     "Variable",
+    "Writer",
+    "create",
     "device_count",
     "load",
     "load_mat_pinned",
     "release_cached_memory",
+    "save",
 ]

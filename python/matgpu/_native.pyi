@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._loader import Schedule
+from ._native_save import *  # noqa: F403
 from ._options import Options, Wanted
 from ._out import Out
 

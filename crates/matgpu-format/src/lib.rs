@@ -22,6 +22,7 @@ mod v4;
 mod v5;
 mod v73;
 mod visitor;
+pub mod write;
 pub mod zlib;
 
 pub use catalog::{Catalog, Entry, Version};

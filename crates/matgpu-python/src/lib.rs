@@ -9,6 +9,7 @@ mod errors;
 mod file;
 mod loader;
 mod options;
+mod save;
 mod sources;
 mod texture;
 mod values;
@@ -33,7 +34,7 @@ mod _native {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_init]
-    fn init(_module: &Bound<PyModule>) -> PyResult<()> {
+    fn init(module: &Bound<PyModule>) -> PyResult<()> {
         matgpu::on_out_of_device_memory(|gpu| {
             // If this fails, the allocation fails again and says why.
             Python::try_attach(|py| {
@@ -42,7 +43,7 @@ mod _native {
                     .and_then(|module| module.call_method1("release_caches", (gpu.ordinal(),)));
             });
         });
-        Ok(())
+        crate::save::register(module)
     }
 
     /// Give back the memory that matgpu keeps for reuse.

@@ -1,0 +1,1 @@
+//! Lays values out as a MAT-file of any version.

@@ -1,0 +1,1 @@
+//! Saves values as a MAT-file.
