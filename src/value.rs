@@ -1,8 +1,9 @@
 //! Loaded values. `A` is the type of their arrays: [`HostArray`] or [`DeviceArray`](crate::DeviceArray).
 
 use matgpu_core::{Dims, recurse};
+pub use matgpu_core::{element_count, threads};
 use matgpu_cuda::HostArray;
-use matgpu_format::{Container, Fields};
+pub use matgpu_format::{Container, Fields, quoted_field};
 
 /// Anything that a MATLAB variable, cell or field can hold.
 #[derive(Debug)]
@@ -37,6 +38,22 @@ impl<A> Value<A> {
             Self::Struct(array) => Some((&array.children, Some(&array.fields))),
             _ => None,
         }
+    }
+
+    /// The shape and the fields of a cell or struct array, which number its children.
+    pub fn container(&self) -> Option<Container<'_>> {
+        self.children().map(|(children, fields)| Container { shape: &children.shape, fields })
+    }
+
+    /// The values in a cell or struct array, in the order of their numbers.
+    pub fn child_values(&self) -> impl Iterator<Item = &Self> {
+        self.children().into_iter().flat_map(|(children, _)| children.iter())
+    }
+
+    /// The children with their numbers, but for the `[]` that a load left out. A file can hold
+    /// millions of those.
+    pub fn assigned(&self) -> &[(usize, Self)] {
+        self.children().map_or(&[], |(children, _)| &children.assigned)
     }
 
     /// The values in a cell or struct array, each with what it adds to a path: `{3}` or `(2).x`.
@@ -84,11 +101,12 @@ impl<A> Value<A> {
 }
 
 /// Why an object has no data and, where there is one, the remedy.
-pub(crate) fn undecodable(class: &str) -> String {
+pub fn undecodable(class: &str) -> String {
     format!("it is a {class} object, which cannot be decoded{}", remedy_for(class))
 }
 
-pub(crate) fn remedy_for(class: &str) -> &'static str {
+/// What to do about an object of this class, as a clause to append, or else nothing.
+pub fn remedy_for(class: &str) -> &'static str {
     if class == "gpuArray" { "; in MATLAB, `gather` it before `save`" } else { "" }
 }
 

@@ -5,7 +5,21 @@ use std::collections::{BTreeMap, HashMap, btree_map};
 use matgpu_core::{Error, Result};
 
 use crate::value::undecodable;
-use crate::{Value, path};
+use crate::{MatFile, Value, path};
+
+impl MatFile {
+    /// The name of the variable that `path` starts with.
+    pub fn variable_of(&self, path: &str) -> Result<&str> {
+        let parsed = path::parse(self.catalog(), path).map_err(|error| error.in_file(self.name()));
+        Ok(&parsed?.0.name)
+    }
+
+    /// Whether `path` ends in parentheses, as `A(:,5)` does.
+    pub fn is_slice(&self, path: &str) -> bool {
+        path::parse(self.catalog(), path)
+            .is_ok_and(|(_, steps)| matches!(steps[..], [.., path::Step::Parentheses(_)]))
+    }
+}
 
 /// Loaded values in the order asked for, keyed by their names or by the paths that were selected.
 #[derive(Debug)]

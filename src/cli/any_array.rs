@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 use std::ops::Deref;
 
-use crate::budget::MemoryBudget;
 use crate::{
-    Arrangement, DeviceArray, HostArray, Inflater, Layout, Memory, Order, Result, Space, Texture,
-    Value, Variables,
+    Arrangement, DeviceArray, HostArray, Inflater, Layout, Memory, MemoryBudget, Order, Result,
+    Space, Texture, Value, Variables,
 };
 
 /// By the address of the array that each is a copy of.
@@ -104,7 +103,8 @@ impl<'a> Tight<'a> {
         if array.layout().arrangement() == arrangement {
             return Ok(Self::Borrowed(array));
         }
-        MemoryBudget::for_load(None).spend(array.layout().data_bytes(), true)?;
+        MemoryBudget::new("load", "load fewer variables or a slice")
+            .keep(array.layout().data_bytes())?;
         array.rearranged(Space::Pageable, arrangement, None).map(Self::Owned)
     }
 }
@@ -122,18 +122,17 @@ impl Deref for Tight<'_> {
 
 /// The number of leaves, and their bytes without padding.
 pub(super) fn totals(value: &Value<AnyArray>) -> (usize, usize) {
-    let children = match value {
+    let container = match value {
         Value::Array(array) => return (1, array.layout().data_bytes()),
         Value::Text(text) => return (1, text.units().layout().data_bytes()),
         Value::Sparse(matrix) => {
             let parts = [&matrix.column_starts, &matrix.row_indices, &matrix.values];
             return (1, parts.iter().map(|part| part.layout().data_bytes()).sum());
         }
-        Value::Opaque { .. } => return (1, 0),
-        Value::Cell(cell) => &cell.0,
-        Value::Struct(array) => &array.children,
+        _ => value.container(),
     };
-    let empties = (children.len - children.assigned.len(), 0);
-    let each = children.assigned.iter().map(|(_, child)| totals(child));
+    let Some(container) = container else { return (1, 0) };
+    let empties = (container.child_count() - value.assigned().len(), 0);
+    let each = value.assigned().iter().map(|(_, child)| totals(child));
     each.fold(empties, |sum, one| (sum.0 + one.0, sum.1 + one.1))
 }

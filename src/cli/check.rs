@@ -9,11 +9,10 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Result, ensure};
-use matgpu_core::threads;
 
 use super::options::one_of;
 use super::output::{Bar, count, warn_of};
-use crate::{Error, Gpu, Inflate, LoadOptions, MatFile};
+use crate::{Error, Gpu, Inflate, LoadOptions, MatFile, threads};
 
 /// Decode everything, keep nothing, and name each bad file
 #[derive(clap::Args)]

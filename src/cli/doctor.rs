@@ -4,11 +4,10 @@ use std::io::Write;
 use std::time::Instant;
 use std::{fs, path::Path};
 
-use matgpu_core::threads;
-
 use super::output::{Table, count, size};
 use crate::{
     Arrangement, DeviceArray, Gpu, HostArray, Order, Pin, Result, Scalar, Space, lock_limit,
+    threads,
 };
 
 /// Report the driver, GPUs, lock limit, huge pages and measured bus speed

@@ -4,12 +4,12 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use matgpu_core::threads;
 use serde::{Serialize, Serializer};
 
-use super::output::{Table, class_text, count, not_decoded, say, size, warn_of, write_json};
-use crate::budget::MemoryBudget;
-use crate::{Error, Info, InfoKind, MatFile, Printable, ShapeText, Version};
+use super::output::{
+    Table, class_text, count, not_decoded, say, size, warn_of, warnings_of, write_json,
+};
+use crate::{Error, Info, InfoKind, MatFile, MemoryBudget, Printable, ShapeText, Version, threads};
 
 /// List what a file holds: path, class, shape, size and compression
 #[derive(clap::Args)]
@@ -67,7 +67,7 @@ impl Command {
             self.write_table(out, &file, &listed)?;
         }
         out.flush()?;
-        warn_of(&file.named_warnings());
+        warn_of(&warnings_of(&file));
         let Some((last, others)) = errors.split_last() else { return Ok(()) };
         others.iter().for_each(|error| say("error", error));
         bail!("{last}")
@@ -82,7 +82,7 @@ impl Command {
         let (name, bytes) = (Printable(file.name()), size(file.size() as usize));
         writeln!(out, "{name}: {version}, {bytes}, {}\n", count(listed.len(), "variable"))?;
         let mut table = Table::new(&["PATH", "CLASS", "SHAPE", "SIZE", "STORAGE"]);
-        let budget = MemoryBudget::for_listing();
+        let budget = MemoryBudget::new("listing", "list fewer levels");
         for Listed { name, info, .. } in listed {
             match info {
                 Some(info) => self

@@ -1,5 +1,6 @@
 //! The options that `load` and `export` share, and the contradictions among them.
 
+use std::collections::HashSet;
 use std::num::NonZero;
 use std::str::FromStr;
 
@@ -170,25 +171,27 @@ impl Options {
                 ));
             }
         }
-        let select = |options: LoadOptions, path: &String| {
-            let cast = cast_for(Some(path)).or(cast_for(None));
-            options.select(Selection { path: path.clone(), cast })
+        let mut seen = HashSet::new();
+        let select = |path: &String| Selection {
+            path: path.clone(),
+            cast: cast_for(Some(path)).or(cast_for(None)),
         };
-        Ok(self.paths.iter().fold(LoadOptions::new(), select).selections)
+        Ok(self.paths.iter().filter(|&path| seen.insert(path)).map(select).collect())
     }
 
     /// The options that do not depend on the destination, with nothing selected.
     pub(super) fn for_reading(&self) -> LoadOptions {
-        LoadOptions { threads: self.threads(), ..LoadOptions::new() }.checksum(!self.no_checksum)
+        let options = LoadOptions::new().checksum(!self.no_checksum);
+        self.threads().into_iter().fold(options, LoadOptions::threads)
     }
 
     /// All the options, with nothing selected.
     pub(super) fn for_loading(&self) -> LoadOptions {
-        let packing = match self.layout {
-            Some(LayoutName::Packed(packing)) => Some(packing),
-            Some(LayoutName::Texture) | None => None,
-        };
-        LoadOptions { packing, device: self.device, ..self.for_reading() }
+        let mut options = self.device.into_iter().fold(self.for_reading(), LoadOptions::device);
+        if let Some(LayoutName::Packed(packing)) = self.layout {
+            options = options.layout(packing);
+        }
+        options
             .order(self.order.unwrap_or_default())
             .split_complex(self.complex == ComplexForm::Split)
             .inflate(self.inflate)

@@ -8,8 +8,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
-use crate::value::remedy_for;
-use crate::{ByteSize, ElementType, LoadOptions, Printable};
+use crate::{ByteSize, ElementType, LoadOptions, MatFile, Printable, remedy_for};
 
 /// Writes a line to stderr. If that is closed, there is nobody to tell.
 pub(super) fn say(label: &str, message: impl Display) {
@@ -25,6 +24,11 @@ pub(super) fn warn_of<'a>(warnings: impl IntoIterator<Item = &'a String>) {
     if let others @ 1.. = warnings.count() {
         say("warning", format_args!("and {others} more"));
     }
+}
+
+/// The oddities of a file as a whole, each with the file's name.
+pub(super) fn warnings_of(file: &MatFile) -> Vec<String> {
+    file.warnings().iter().map(|warning| format!("{}: {warning}", file.name())).collect()
 }
 
 /// What a table says in place of an object's data.

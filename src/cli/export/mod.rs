@@ -10,8 +10,6 @@ use std::path::PathBuf;
 use std::slice;
 
 use anyhow::{Context, Result};
-use matgpu_core::recurse;
-use matgpu_format::Container;
 
 use self::names::Names;
 use self::numpy::Numpy;
@@ -20,11 +18,12 @@ use self::safetensors::Safetensors;
 use super::any_array::{AnyArray, totals};
 use super::destination::Destination;
 use super::options::{Options, To};
-use super::output::{Bar, warn_of};
+use super::output::{Bar, warn_of, warnings_of};
 use super::{atomic, wrong_usage};
-use crate::budget::MemoryBudget;
-use crate::value::undecodable;
-use crate::{ElementType, LoadOptions, MatFile, Order, Scalar, Selection, Sparse, Text, Value};
+use crate::{
+    Container, ElementType, LoadOptions, MatFile, MemoryBudget, Order, Scalar, Selection, Sparse,
+    Text, Value, recurse, undecodable,
+};
 
 /// Convert a file to .npz, .npy or .safetensors
 #[derive(clap::Args)]
@@ -98,10 +97,11 @@ impl Command {
                 file: &file,
                 destination,
                 options: self.options.for_loading().order(order),
+                order,
                 archive,
                 names: Names::default(),
                 budget: MemoryBudget::new("archive's index", "export fewer arrays, with --var"),
-                notes: file.named_warnings(),
+                notes: warnings_of(&file),
             };
             exporter.export(&batches)?;
             warn_of(&exporter.notes);
@@ -127,6 +127,7 @@ struct Exporter<'a> {
     file: &'a MatFile,
     destination: Destination,
     options: LoadOptions,
+    order: Order,
     archive: Box<dyn Archive + 'a>,
     names: Names,
     budget: MemoryBudget,
@@ -156,7 +157,7 @@ impl Exporter<'_> {
     }
 
     fn load(&mut self, selections: Vec<Selection>) -> Result<Vec<(String, Value<AnyArray>)>> {
-        let options = LoadOptions { selections, ..self.options.clone() };
+        let options = selections.into_iter().fold(self.options.clone(), LoadOptions::select);
         let load =
             |destination: &Destination| destination.load(slice::from_ref(self.file), &options);
         let contents = self.destination.attempt(load)?.into_contents().remove(0);
@@ -168,14 +169,14 @@ impl Exporter<'_> {
     fn add_part(&mut self, part: &Part, path: &str, value: &Value<AnyArray>) -> Result<()> {
         match (part, value) {
             (Part::Elements { of, shape, first }, _) => {
-                let (children, fields) = value.children().context("elements are in a container")?;
+                let fields = value.container().context("elements are in a container")?.fields;
                 let whole = Container { shape, fields };
-                (first * whole.children_per_element()..).zip(children.iter()).try_for_each(
+                (first * whole.children_per_element()..).zip(value.child_values()).try_for_each(
                     |(index, child)| self.add(&(of.clone() + &whole.step(index)), child),
                 )
             }
             (Part::Slab { starts }, Value::Array(slab)) => {
-                let order = self.options.order;
+                let order = self.order;
                 if let Some((path, shape)) = starts {
                     let name = self.name(path);
                     self.archive.begin(&name, slab.layout().element(), shape, order)?;
@@ -211,9 +212,7 @@ impl Exporter<'_> {
         }
         let name = self.name(path);
         match leaf {
-            Value::Array(array) => {
-                self.add_array(&name, array, array.layout().shape(), self.options.order)
-            }
+            Value::Array(array) => self.add_array(&name, array, array.layout().shape(), self.order),
             Value::Text(text) => self.archive.add_text(&name, text),
             Value::Sparse(matrix) => self.add_sparse(&name, matrix),
             _ => unreachable!("a leaf is no container"),

@@ -7,12 +7,11 @@ use std::collections::HashMap;
 use std::io;
 use std::ops::Range;
 
-use matgpu_core::element_count;
-use matgpu_format::{Container, Fields, quoted_field};
-
 use crate::cli::output::size;
-use crate::path::{self, Step};
-use crate::{Error, ErrorKind, Info, InfoKind, MatFile, Order, Result, Scalar, Selection};
+use crate::{
+    Container, Error, ErrorKind, Fields, Info, InfoKind, MatFile, Order, Result, Scalar, Selection,
+    Version, element_count, quoted_field,
+};
 
 /// What one load takes.
 pub(super) type LoadGroup = Vec<(Selection, Part)>;
@@ -72,22 +71,23 @@ impl Plan {
         if selections.is_empty() {
             selections = file.all_names()?.map(Selection::from).collect();
         }
-        let mut batch_of_stream = HashMap::<u64, usize>::new();
+        let mut batch_of_stream = HashMap::<&str, usize>::new();
         for selection in selections {
-            let (entry, steps) = path::parse(file.catalog(), &selection.path)
-                .map_err(|error| error.in_file(file.name()))?;
-            let variable = entry.offset;
+            let variable = file.variable_of(&selection.path)?;
             if let Some(&batch) = batch_of_stream.get(&variable) {
                 self.batches[batch].push((selection, Part::Whole));
-            } else if let Some(stream) = entry.stream() {
-                let bytes = file.info(&entry.name, 0)?.bytes();
-                self.add(selection, Part::Whole, bytes.unwrap_or(stream.inflated_len as usize));
+            } else if file.version() == Version::V5
+                && let head = file.info(variable, 0)?
+                && head.compressed
+            {
+                // Only inflating tells the size of a container, so it gets a load of its own.
+                self.add(selection, Part::Whole, head.bytes().unwrap_or(self.limit));
                 batch_of_stream.insert(variable, self.batches.len() - 1);
             } else {
                 let info = file.info(&selection.path, usize::MAX)?;
                 self.claim_room(&info, selection.cast)
                     .map_err(|error| error.within(&selection.path).in_file(file.name()))?;
-                if matches!(steps.last(), Some(Step::Parentheses(_))) {
+                if file.is_slice(&selection.path) {
                     self.add(selection, Part::Whole, weight(&info));
                 } else {
                     self.cut(selection, &info);

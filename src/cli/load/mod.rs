@@ -43,8 +43,8 @@ impl Command {
     pub(super) fn run(self, out: &mut dyn Write) -> anyhow::Result<()> {
         let (to, selections) = (self.options.to(To::Auto)?, self.options.selections()?);
         let reference =
-            LoadOptions { selections: selections.clone(), ..self.options.for_reading() };
-        let options = LoadOptions { selections, ..self.options.for_loading() };
+            selections.iter().cloned().fold(self.options.for_reading(), LoadOptions::select);
+        let options = selections.into_iter().fold(self.options.for_loading(), LoadOptions::select);
         let mut destination = Destination::open(to, &self.options)?;
 
         let inputs = Inputs::new(&self.files, self.options.threads())?;

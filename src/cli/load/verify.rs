@@ -1,7 +1,5 @@
 //! `load --verify`: compares what arrived with a plain decode on the host.
 
-use matgpu_format::Container;
-
 use crate::cli::any_array::{AnyArray, Contents};
 use crate::{Error, HostArray, LoadOptions, MatFile, Order, Result, Value};
 
@@ -20,35 +18,29 @@ pub(super) fn verify(file: &MatFile, contents: &Contents, options: &LoadOptions)
 }
 
 fn compare(got: &Value<AnyArray>, wanted: &Value<HostArray>) -> Result<()> {
-    let (pairs, container) = match (got, wanted) {
-        (Value::Array(got), Value::Array(wanted)) => return compare_arrays(got, wanted),
-        (Value::Text(got), Value::Text(wanted)) => {
-            return compare_on_host(got.units(), wanted.units());
-        }
+    match (got, wanted) {
+        (Value::Array(got), Value::Array(wanted)) => compare_arrays(got, wanted),
+        (Value::Text(got), Value::Text(wanted)) => compare_on_host(got.units(), wanted.units()),
         (Value::Sparse(got), Value::Sparse(wanted)) => {
             same(got.shape == wanted.shape)?;
             compare_arrays(&got.column_starts, &wanted.column_starts)?;
             compare_arrays(&got.row_indices, &wanted.row_indices)?;
-            return compare_arrays(&got.values, &wanted.values);
+            compare_arrays(&got.values, &wanted.values)
         }
-        (Value::Opaque { class: got }, Value::Opaque { class: wanted }) => {
-            return same(got == wanted);
+        (Value::Opaque { class: got }, Value::Opaque { class: wanted }) => same(got == wanted),
+        _ => {
+            let (Some(own), Some(other)) = (got.container(), wanted.container()) else {
+                return same(false);
+            };
+            let (got, wanted) = (got.assigned(), wanted.assigned());
+            same((own.shape, own.fields, got.len()) == (other.shape, other.fields, wanted.len()))?;
+            got.iter().zip(wanted).try_for_each(|(got, wanted)| {
+                same(got.0 == wanted.0)
+                    .and_then(|()| compare(&got.1, &wanted.1))
+                    .map_err(|error| error.within(&own.step(got.0)))
+            })
         }
-        (Value::Cell(got), Value::Cell(wanted)) => {
-            ((&got.0, &wanted.0), Container { shape: got.shape(), fields: None })
-        }
-        (Value::Struct(got), Value::Struct(wanted)) if got.fields == wanted.fields => {
-            let container = Container { shape: got.shape(), fields: Some(&got.fields) };
-            ((&got.children, &wanted.children), container)
-        }
-        _ => return same(false),
-    };
-    same(pairs.0.shape == pairs.1.shape && pairs.0.assigned.len() == pairs.1.assigned.len())?;
-    pairs.0.assigned.iter().zip(&pairs.1.assigned).try_for_each(|(got, wanted)| {
-        same(got.0 == wanted.0)
-            .and_then(|()| compare(&got.1, &wanted.1))
-            .map_err(|error| error.within(&container.step(got.0)))
-    })
+    }
 }
 
 fn compare_arrays(got: &AnyArray, wanted: &HostArray) -> Result<()> {

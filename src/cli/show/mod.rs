@@ -10,7 +10,6 @@ use anyhow::{Result, bail, ensure};
 use self::picture::Picture;
 use super::output::warn_of;
 use super::{atomic, wrong_usage};
-use crate::path::{self, Step};
 use crate::{
     HostArray, IndexWidth, LoadOptions, MatFile, Printable, Scalar, Selection, ShapeText, Value,
 };
@@ -70,7 +69,7 @@ impl Command {
         match (shape, &long[..]) {
             (&[rows, columns], _) | (_, &[rows, columns]) => Ok([rows, columns]),
             (_, [] | [_]) => Ok([1, long.iter().product()]),
-            _ if matches!(path::parse(file.catalog(), path)?.1[..], [.., Step::Parentheses(_)]) => {
+            _ if file.is_slice(path) => {
                 bail!("\"{path}\" is {text}; narrow the slice to two dimensions")
             }
             _ => {
