@@ -88,6 +88,28 @@ impl<A> Variables<A> {
     }
 }
 
+/// A key that comes again replaces the earlier value.
+impl<A, K: Into<String>> FromIterator<(K, Value<A>)> for Variables<A> {
+    fn from_iter<I: IntoIterator<Item = (K, Value<A>)>>(pairs: I) -> Self {
+        let mut variables = Self::new(0, Vec::new());
+        for (key, value) in pairs {
+            let (key, next) = (key.into(), variables.values.len());
+            let position = *variables.positions.entry(key.clone()).or_insert(next);
+            variables.values.insert(position, (key, value));
+        }
+        variables
+    }
+}
+
+impl<'a, A> IntoIterator for &'a Variables<A> {
+    type Item = (&'a str, &'a Value<A>);
+    type IntoIter = Box<dyn ExactSizeIterator<Item = Self::Item> + 'a>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        Box::new(self.iter())
+    }
+}
+
 impl<A> IntoIterator for Variables<A> {
     type Item = (String, Value<A>);
     type IntoIter = btree_map::IntoValues<usize, Self::Item>;

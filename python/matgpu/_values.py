@@ -1,6 +1,7 @@
 """The values that are neither dense arrays nor Python's own, and what makes them for Rust."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from operator import eq, ge, gt, le, lt, ne
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import MatWarning
+from ._structs import StructArray
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,26 @@ def sparse(data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> Any:
     state = _blank_scipy_state(data.dtype)
     vars(matrix).update(state, data=data, indices=indices, indptr=indptr, _shape=shape)
     return matrix
+
+
+class EmptyText(str):
+    """The empty string, from a char array of another shape than 0x0, which saving gives back."""
+
+    shape: tuple[int, ...]
+
+    def __new__(cls, shape: Sequence[int]) -> "EmptyText":
+        text = super().__new__(cls)
+        text.shape = tuple(shape)
+        return text
+
+    def __getnewargs__(self) -> tuple[Any]:
+        return (self.shape,)
+
+
+def struct_array(elements: NDArray[np.object_], fields: Sequence[str]) -> StructArray:
+    array = elements.view(StructArray)
+    array._fields = tuple(fields)
+    return array
 
 
 def text_array(points: NDArray[np.uint32], shape: list[int]) -> NDArray[np.str_]:

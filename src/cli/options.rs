@@ -118,6 +118,12 @@ impl Options {
         self.layout == Some(LayoutName::Texture)
     }
 
+    /// Whether any option says where or how arrays lie in memory.
+    pub(super) fn names_memory(&self) -> bool {
+        (self.to, self.device, self.layout, self.order, self.pin, self.complex)
+            != (None, None, None, None, Pin::Auto, ComplexForm::Interleaved)
+    }
+
     pub(super) fn threads(&self) -> Option<usize> {
         self.threads.map(NonZero::get)
     }

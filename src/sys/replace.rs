@@ -72,6 +72,11 @@ impl Replacement {
         Ok(())
     }
 
+    /// Renames the file without waiting for the disk, so a power cut may leave it incomplete.
+    pub fn commit_unsynced(self) -> io::Result<()> {
+        Ok(self.temporary.persist(&self.target).map(drop)?)
+    }
+
     fn inherit(&self, existing: &Metadata) -> io::Result<()> {
         let (file, own) = (self.file(), self.file().metadata()?);
         if (own.uid(), own.gid()) != (existing.uid(), existing.gid()) {

@@ -23,5 +23,7 @@ pub mod transfer;
 
 pub mod texture;
 
+pub mod save;
+
 mod boundary;
 mod owner;

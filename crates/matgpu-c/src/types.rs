@@ -6,7 +6,7 @@ use matgpu::{Memory, Scalar};
 use self::{matgpu_memory::*, matgpu_type::*};
 
 /// What a variable, cell or field holds.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, CheckedBitPattern)]
 #[repr(C)]
 pub enum matgpu_kind {
     /// A numeric or logical array.

@@ -186,6 +186,33 @@ static void writes_a_surface_and_updates_the_texture() {
     matgpu_free(&cube);
 }
 
+static void saves_a_pitched_allocation(cudaStream_t writer) {
+    const char *path = "/tmp/matgpu-runtime-test.mat";
+    const size_t shape[] = {3001, 1000};
+    size_t pitch;
+    void *data;
+    OK(cudaMallocPitch(&data, &pitch, shape[0] * 4, shape[1]));
+    OK(cudaMemsetAsync(data, 9, pitch * shape[1], stream));
+    OK(cudaMemset2DAsync(data, pitch, 1, shape[0] * 4, shape[1], stream));
+    const ptrdiff_t strides[] = {4, ptrdiff_t(pitch)};
+    matgpu_variable variable = {};
+    variable.name = "A", variable.type = MATGPU_UINT32, variable.data = data, variable.is_on_device = 1;
+    variable.rank = 2, variable.shape = shape, variable.strides = strides;
+    matgpu_save_options options = {};
+    options.stream = writer;
+    OK(matgpu_save(path, &variable, 1, &options));
+
+    matgpu_file *saved = fixture(path);
+    matgpu_options host = {};
+    host.to = MATGPU_TO_HOST;
+    matgpu_value value;
+    OK(matgpu_load(saved, "A", &host, &value));
+    CHECK(value.shape[0] == shape[0] && value.shape[1] == shape[1]);
+    for (size_t n = 0; n < shape[0] * shape[1]; n++) CHECK(((unsigned *)value.data)[n] == 0x01010101);
+    matgpu_free(&value), matgpu_close(saved), remove(path);
+    OK(cudaFree(data));
+}
+
 int main() {
     file = fixture("fixtures/classes_v7.mat");
     if (cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) || cudaMalloc(&found, ROWS * COLS * sizeof(float)))
@@ -205,6 +232,8 @@ int main() {
     RUN(writes_a_surface_and_updates_the_texture());
     RUN(fills_a_constant_symbol(false));
     RUN(fills_a_constant_symbol(true));
+    RUN(saves_a_pitched_allocation(stream));
+    RUN(saves_a_pitched_allocation(nullptr));
     matgpu_close(file);
     return summary();
 }

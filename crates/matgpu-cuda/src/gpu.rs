@@ -10,7 +10,7 @@ use matgpu_core::{Error, ErrorKind, PitchRules, Result};
 
 use crate::driver::{self, Context, Entered, Kernel, api, out};
 use crate::memory::{DevicePool, Fence};
-use crate::{StagingBuffers, Stream, inflate, place};
+use crate::{StagingBuffers, Stream, deflate, inflate, place};
 
 /// A handle to a CUDA device. No call through it changes the thread's current context.
 #[derive(Clone, Copy)]
@@ -26,6 +26,7 @@ struct Shared {
     stream: Lazy<Stream>,
     place_kernels: Lazy<[Kernel; 2]>,
     inflate_kernels: Lazy<[Kernel; 5]>,
+    deflate_kernels: Lazy<[Kernel; 2]>,
     idle_staging: Mutex<Vec<StagingBuffers>>,
 }
 
@@ -112,6 +113,7 @@ impl Gpu {
             stream: Lazy::new(),
             place_kernels: Lazy::new(),
             inflate_kernels: Lazy::new(),
+            deflate_kernels: Lazy::new(),
             idle_staging: Mutex::default(),
         })));
         opened.push(gpu);
@@ -229,6 +231,10 @@ impl Gpu {
 
     pub(crate) fn inflate_kernels(self) -> Result<[Kernel; 5]> {
         self.0.inflate_kernels.get(|| inflate::load_kernels(self)).copied()
+    }
+
+    pub(crate) fn deflate_kernels(self) -> Result<[Kernel; 2]> {
+        self.0.deflate_kernels.get(|| deflate::load_kernels(self)).copied()
     }
 
     pub(crate) fn with_idle_staging<T>(self, act: impl FnOnce(&mut Vec<StagingBuffers>) -> T) -> T {

@@ -1,4 +1,4 @@
-//! Page-locked host memory, device arrays, textures, transfers and GPU inflate. It knows nothing
+//! Page-locked host memory, device arrays, textures, transfers and GPU inflate and deflate. It knows nothing
 //! of MAT-files.
 //!
 //! The NVIDIA driver is loaded at run time, when a [`Gpu`] is first opened. Memory whose address
@@ -6,6 +6,7 @@
 //! when it was dropped, on any stream; `memory/reclaim.rs` says how.
 
 mod array;
+mod deflate;
 mod driver;
 mod gpu;
 pub mod inflate;
@@ -15,8 +16,12 @@ mod staging;
 mod stream;
 mod texture;
 
-pub use array::{DeviceArray, HostArray, Inflater, PitchedArray, RawArray, Upload, UploadOptions};
+pub use array::{
+    ArrayView, DeviceArray, DeviceBytes, Download, Gather, HostArray, Inflater, PitchedArray,
+    RawArray, Upload, UploadOptions,
+};
 pub use cudarc;
+pub use deflate::{Framing, Unit};
 pub use gpu::{Gpu, Properties};
 pub use memory::{
     Arena, Memory, Pin, Space, on_out_of_device_memory, release_cached_memory, settle_memory,

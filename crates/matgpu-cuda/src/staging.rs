@@ -1,4 +1,4 @@
-//! One thread's share of the pinned ring through which a file reaches the GPU.
+//! One thread's share of the pinned ring through which a file reaches the GPU, or leaves it.
 
 use std::{ptr, slice};
 
@@ -118,6 +118,41 @@ impl StagingBuffers {
         stream.record(&self.sent[self.current]).inspect_err(|_| self.pinned.lend())?;
         (self.current, self.is_current_idle, self.used) = (1 - self.current, false, 0);
         Ok(())
+    }
+
+    pub(crate) fn stream(&self) -> &Stream {
+        &self.stream
+    }
+
+    /// Shows device memory to `look` a buffer at a time, while the other buffer is filled. Nothing
+    /// may be staged.
+    ///
+    /// # Safety
+    ///
+    /// `from` must be memory of this device.
+    pub(crate) unsafe fn receive(
+        &mut self,
+        from: AddressRange,
+        mut look: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let count = from.len.div_ceil(Self::CAPACITY);
+        let buffer = |part: usize| self.pinned.address() + part % 2 * Self::CAPACITY;
+        let len = |part: usize| Self::CAPACITY.min(from.len - part * Self::CAPACITY);
+        let mut step = |part: usize| {
+            if part < count {
+                let source = from.address + part * Self::CAPACITY;
+                // SAFETY: `look` has finished with this buffer, and the stream is idle when we return.
+                unsafe { self.stream.copy(buffer(part), source, len(part)) }?;
+                self.stream.record(&self.sent[part % 2])?;
+            }
+            let Some(arrived) = part.checked_sub(1) else { return Ok(()) };
+            self.sent[arrived % 2].synchronize()?;
+            let start = ptr::with_exposed_provenance(buffer(arrived));
+            // SAFETY: the buffer is within `pinned`, and its copy has ended.
+            look(unsafe { slice::from_raw_parts(start, len(arrived)) })
+        };
+        let shown = (0..=count).try_for_each(&mut step);
+        self.stream.synchronize().and(shown)
     }
 
     fn address(&self) -> usize {

@@ -60,7 +60,12 @@ pub(crate) fn dict<'py, A: Exported>(
     let converter = Converter { py, textures, budget, last_keys: RefCell::default() };
     let dict = PyDict::new(py);
     for (key, value) in variables {
-        dict.set_item(key, converter.value(value)?)?;
+        let object = match value {
+            // This asks for the elements, so code that takes them need not know their number.
+            Value::Struct(array) if key.ends_with("(:)") => converter.structs(array, true),
+            value => converter.value(value),
+        };
+        dict.set_item(key, object?)?;
     }
     Ok(dict)
 }
@@ -111,7 +116,7 @@ impl<'py> Converter<'py> {
                 let (shape, values, empty) = cell.into_parts();
                 arrays::objects(self.py, &shape, self.children(values, empty)?)
             }
-            Value::Struct(array) => self.structs(array),
+            Value::Struct(array) => self.structs(array, false),
             Value::Opaque { class } => helpers(self.py)?.call_method1("Opaque", (class,)),
         }
     }
@@ -131,6 +136,9 @@ impl<'py> Converter<'py> {
 
     fn text(&self, text: &Text) -> Object<'py> {
         let (rows, units) = (text.row_count(), text.units());
+        if rows == 0 && units.shape() != [0, 0] {
+            return helpers(self.py)?.call_method1("EmptyText", (units.shape(),));
+        }
         if rows <= 1 {
             self.reserve(units.layout().len(), 2 * size_of::<char>())?;
             return arrays::string(self.py, units.as_slice().translated()?);
@@ -168,7 +176,7 @@ impl<'py> Converter<'py> {
         last.1.clone()
     }
 
-    fn structs<A: Exported>(&self, array: Struct<A>) -> Object<'py> {
+    fn structs<A: Exported>(&self, array: Struct<A>, as_array: bool) -> Object<'py> {
         let names = self.keys(array.field_names());
         let (shape, values, empty) = array.into_parts();
         let count = shape.iter().fold(1_usize, |count, &extent| count.saturating_mul(extent));
@@ -179,10 +187,10 @@ impl<'py> Converter<'py> {
             names.iter().try_for_each(|name| dict.set_item(name, child()?))?;
             Ok(dict.into_any())
         };
-        if shape.iter().all(|&extent| extent == 1) {
-            element()
-        } else {
-            arrays::objects(self.py, &shape, element)
+        if !as_array && shape.iter().all(|&extent| extent == 1) {
+            return element();
         }
+        let elements = arrays::objects(self.py, &shape, element)?;
+        helpers(self.py)?.call_method1("struct_array", (elements, &*names))
     }
 }

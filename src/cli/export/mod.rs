@@ -1,6 +1,7 @@
 //! `matgpu export`: loads a file a part at a time (`plan`), and writes each leaf under a safe name
-//! (`names`) to an archive (`numpy`, `safetensors`).
+//! (`names`) to an archive (`numpy`, `safetensors`), or converts it to another MAT-file (`mat`).
 
+mod mat;
 mod names;
 mod numpy;
 mod plan;
@@ -11,32 +12,42 @@ use std::slice;
 
 use anyhow::{Context, Result};
 
+use self::mat::Conversion;
 use self::names::Names;
 use self::numpy::Numpy;
 use self::plan::{LoadGroup, Part, Plan};
 use self::safetensors::Safetensors;
 use super::any_array::{AnyArray, totals};
 use super::destination::Destination;
-use super::options::{Options, To};
+use super::options::{Options, To, one_of};
 use super::output::{Bar, warn_of, warnings_of};
 use super::{atomic, wrong_usage};
 use crate::{
-    Container, ElementType, LoadOptions, MatFile, MemoryBudget, Order, Scalar, Selection, Sparse,
-    Text, Value, recurse, undecodable,
+    Container, Deflate, ElementType, LoadOptions, MatFile, MemoryBudget, Order, SaveOptions,
+    Scalar, Selection, Sparse, Text, Value, recurse, undecodable,
 };
 
-/// Convert a file to .npz, .npy or .safetensors
+/// Convert a file to .npz, .npy, .safetensors or another version of .mat
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   matgpu export scan.mat -o scan.npz
   matgpu export scan.mat --var 'volume(:,:,5)' -o frame.npy
-  matgpu export net.mat --var weights --dtype bfloat16 -o net.safetensors")]
+  matgpu export net.mat --var weights --dtype bfloat16 -o net.safetensors
+  matgpu export huge.mat --var results --format 7 -o results.mat")]
 pub(super) struct Command {
     /// A MAT-file of any version
     file: PathBuf,
     /// The file to write; its extension chooses the format
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// The version of a .mat output [default: 7, or 7.3 if a variable needs it]
+    #[arg(long, value_name = "VERSION")]
+    #[arg(value_parser = one_of::<crate::Format>(&["auto", "4", "6", "7", "7.3"]))]
+    format: Option<crate::Format>,
+    /// Where a .mat output is compressed; none is for 7.3 [default: auto]
+    #[arg(long, value_name = "PLACE")]
+    #[arg(value_parser = one_of::<Deflate>(&["auto", "cpu", "gpu", "none"]))]
+    deflate: Option<Deflate>,
     #[command(flatten)]
     options: Options,
 }
@@ -71,9 +82,37 @@ enum Format {
 
 impl Command {
     pub(super) fn run(self) -> Result<()> {
+        if self.output.extension().is_some_and(|end| end.eq_ignore_ascii_case("mat")) {
+            return self.convert();
+        }
+        if self.format.is_some() || self.deflate.is_some() {
+            return Err(wrong_usage("--format and --deflate need an output that ends in .mat"));
+        }
         // Rows lie scattered over the file, so every slab of them costs a pass through it.
         let is_row_major = self.format()?.1 == Order::Row;
         self.run_in_loads_of(if is_row_major { plan::LARGEST_SLAB } else { 64 << 20 })
+    }
+
+    fn convert(&self) -> Result<()> {
+        if self.options.names_memory() {
+            return Err(wrong_usage(
+                "a MAT-file has a layout of its own, so it takes none of --to, --device, --pin, --layout, --order and --complex",
+            ));
+        }
+        let (selections, deflate) = (self.options.selections()?, self.deflate.unwrap_or_default());
+        let format = match (self.format.unwrap_or_default(), deflate) {
+            (crate::Format::Auto, Deflate::None) => crate::Format::V73,
+            (format, _) => format,
+        };
+        let save = SaveOptions::new().deflate(deflate);
+        let conversion = Conversion {
+            input: &MatFile::open(&self.file)?,
+            selections,
+            load: self.options.for_loading(),
+            save: self.options.threads().into_iter().fold(save, SaveOptions::threads),
+            output_name: self.output.to_string_lossy().into_owned(),
+        };
+        atomic::replace(&self.output, &self.file, |output| conversion.write(output.file(), format))
     }
 
     fn run_in_loads_of(&self, limit: usize) -> Result<()> {
@@ -118,7 +157,7 @@ impl Command {
                 Err(wrong_usage("safetensors is row-major, so it cannot take --order col"))
             }
             (Some("safetensors"), _) => Ok((Format::Safetensors, Order::Row)),
-            _ => Err(wrong_usage("the output's name must end in .npz, .npy or .safetensors")),
+            _ => Err(wrong_usage("the output's name must end in .npz, .npy, .safetensors or .mat")),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The command line, through the real executable, which is shown no GPU.
 
+mod convert;
 mod driver;
 mod export;
 mod inspect;

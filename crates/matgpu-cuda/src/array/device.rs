@@ -182,11 +182,12 @@ impl DeviceArray {
     /// Blocks until all that anyone has queued on this array is done. If its address was never
     /// given out, that is only matgpu's own work; otherwise it is everything on the device.
     pub fn synchronize_users(&self) -> Result<()> {
-        if self.1.load(Relaxed) && self.0.block.is_lent() {
-            self.gpu().synchronize()
-        } else {
-            self.synchronize()
-        }
+        if self.is_lent() { self.gpu().synchronize() } else { self.synchronize() }
+    }
+
+    /// Whether other code may have queued work on it.
+    pub(super) fn is_lent(&self) -> bool {
+        self.1.load(Relaxed) && self.0.block.is_lent()
     }
 
     /// Queues `work`, which uses this array, after the work already queued on it.
@@ -293,16 +294,11 @@ impl DeviceArray {
     }
 
     /// Shows all its memory to `look`, a part at a time, without making a copy of the whole.
-    pub fn inspect(&self, mut look: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let (mut staging, stream) = (StagingBuffers::take(self.gpu())?, self.gpu().stream()?);
-        self.wait_on(stream)?;
-        let AddressRange { address, len } = self.target();
-        for offset in (0..len).step_by(StagingBuffers::CAPACITY) {
-            let part = &mut staging.buffer()?[..StagingBuffers::CAPACITY.min(len - offset)];
-            // SAFETY: the part is within the array.
-            unsafe { stream.fetch(part, address + offset) }?;
-            look(part)?;
-        }
+    pub fn inspect(&self, look: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut staging = StagingBuffers::take(self.gpu())?;
+        self.wait_on(staging.stream())?;
+        // SAFETY: the range is this array.
+        unsafe { staging.receive(self.target(), look) }?;
         staging.finish()
     }
 }

@@ -1,19 +1,23 @@
 //! Arrays on the host and on the device, and the transfers between them.
 
 mod device;
+mod download;
 mod host;
 mod transfer;
 mod typed;
 mod upload;
+mod view;
 
 use std::{fmt, sync::Arc};
 
 use matgpu_core::{AddressRange, Arrangement, Element, Error, Layout, Order, Result, ShapeText};
 
 pub use self::device::DeviceArray;
+pub use self::download::{DeviceBytes, Download};
 pub use self::host::HostArray;
 pub use self::typed::PitchedArray;
 pub use self::upload::{Upload, UploadOptions};
+pub use self::view::{ArrayView, Gather};
 use crate::Memory;
 use crate::memory::Block;
 

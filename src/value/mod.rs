@@ -1,4 +1,8 @@
-//! Loaded values. `A` is the type of their arrays: [`HostArray`] or [`DeviceArray`](crate::DeviceArray).
+//! Values that were loaded or are to be saved.
+//!
+//! `A` is the type of their arrays: [`HostArray`] or [`DeviceArray`](crate::DeviceArray).
+
+mod build;
 
 use matgpu_core::{Dims, recurse};
 pub use matgpu_core::{element_count, threads};
