@@ -38,12 +38,12 @@ impl Worker {
         }
         let bytes = gather(job, &mut self.gathered, &mut self.downloads)?;
         let deflater = &mut self.deflater;
-        deflater.clear();
         match job.packaging {
             Packaging::Stream { opens, closes } => {
                 stream_part(deflater, bytes, opens, closes, turn)
             }
             Packaging::Chunks { len, is_deflated: true } => {
+                deflater.begin(bytes);
                 let lens: Vec<_> =
                     bytes.chunks(len).map(|chunk| deflater.add_stream(chunk)).collect();
                 turn.write(deflater.output(), |tail| tail.reserve_chunks(lens))
@@ -123,6 +123,7 @@ fn stream_part(
     closes: bool,
     turn: Turn,
 ) -> Result<()> {
+    deflater.begin(bytes);
     if opens {
         deflater.add_raw(&[0; TAG_LEN]);
         deflater.add_raw(&ZLIB_HEADER);

@@ -4,8 +4,9 @@ use adler32furious::Adler32;
 use sirocco::Format;
 use sirocco::deflate::{Encoder, Flush, Level, compress_bound};
 
-/// MATLAB's own for v7.3.
-const LEVEL: Level = Level::new(3);
+/// Noisy data gains little from a search for matches, which makes it up to four times slower.
+/// Repetitive data, such as doubles with few values, needs this level to match zlib's third.
+const LEVELS: [Level; 2] = [Level::new(4), Level::FASTEST];
 
 /// The start of a zlib stream with a window of 32 KiB.
 pub const ZLIB_HEADER: [u8; 2] = [0x78, 0x5e];
@@ -45,19 +46,26 @@ impl Checksum {
 /// One thread's tables, and the bytes that it has made.
 #[derive(Default)]
 pub struct Deflater {
-    encoder: Option<Box<Encoder>>,
+    /// One for each of the levels.
+    encoders: [Option<Box<Encoder>>; 2],
+    is_noisy: bool,
     /// Never shortened, as growing it again would clear it again.
     buffer: Vec<u8>,
     len: usize,
 }
 
 impl Deflater {
-    /// Forgets its output.
-    pub fn clear(&mut self) {
-        self.len = 0;
+    /// Forgets its output, and chooses the level for `input` by deflating a sample of it.
+    pub fn begin(&mut self, input: &[u8]) {
+        const SAMPLE: usize = 16 << 10;
+        (self.len, self.is_noisy) = (0, input.len() >= 8 * SAMPLE);
+        if self.is_noisy {
+            self.add_part(&input[input.len() / 2..][..SAMPLE], true);
+            (self.len, self.is_noisy) = (0, self.len > SAMPLE / 2);
+        }
     }
 
-    /// All that was added since it was cleared.
+    /// All that was added since it began.
     pub fn output(&mut self) -> &mut [u8] {
         &mut self.buffer[..self.len]
     }
@@ -75,8 +83,9 @@ impl Deflater {
         /// For the empty block of a flush.
         const SPARE: usize = 64;
         self.reserve(compress_bound(Format::Deflate, input.len()) + SPARE);
-        let encoder =
-            self.encoder.get_or_insert_with(|| Box::new(Encoder::new(Format::Deflate, LEVEL)));
+        let level = usize::from(self.is_noisy);
+        let encoder = self.encoders[level]
+            .get_or_insert_with(|| Box::new(Encoder::new(Format::Deflate, LEVELS[level])));
         let flush = if ends_stream { Flush::Finish } else { Flush::Sync };
         let progress = encoder.compress(input, &mut self.buffer[self.len..], flush);
         assert!(!progress.full && progress.consumed == input.len(), "the bound has room for all");
