@@ -18,7 +18,7 @@
 
 
 #define MATGPU_MAJOR 0
-#define MATGPU_MINOR 1
+#define MATGPU_MINOR 2
 #define MATGPU_PATCH 0
 
 
@@ -181,6 +181,26 @@ typedef enum matgpu_address {
   // The array repeats, mirrored. It needs normalised coordinates.
   MATGPU_ADDRESS_MIRROR,
 } matgpu_address;
+
+// A version of the file format.
+typedef enum matgpu_save_format {
+  // v7, unless a variable of 2 GiB or `MATGPU_DEFLATE_NONE` needs v7.3.
+  MATGPU_SAVE_AUTO,
+  MATGPU_SAVE_V4,
+  MATGPU_SAVE_V6,
+  MATGPU_SAVE_V7,
+  MATGPU_SAVE_V73,
+} matgpu_save_format;
+
+// Where arrays are compressed.
+typedef enum matgpu_deflate {
+  // On the GPU for large arrays that are there, and else on the host.
+  MATGPU_DEFLATE_AUTO,
+  MATGPU_DEFLATE_CPU,
+  MATGPU_DEFLATE_GPU,
+  // Nowhere, in v7.3.
+  MATGPU_DEFLATE_NONE,
+} matgpu_deflate;
 
 // An open MAT-file of any version.
 typedef struct matgpu_file matgpu_file;
@@ -349,6 +369,50 @@ typedef struct matgpu_texture {
   void *private_;
 } matgpu_texture;
 
+// A variable, cell or field to save. Start from zeros, and set what its kind needs.
+typedef struct matgpu_variable {
+  // That of a variable or a field.
+  const char *name;
+  // Anything but `MATGPU_OPAQUE`.
+  enum matgpu_kind kind;
+  // The length of `shape`. With 0, an array or a struct is 1x1, and a cell array is a row.
+  size_t rank;
+  // The MATLAB shape. An array with one dimension is a row.
+  const size_t *shape;
+  // An array's first element. For text, a UTF-8 string or, with a shape, UTF-16 units on the host.
+  const void *data;
+  // The type of an array. 16-bit floats are saved as singles.
+  enum matgpu_type type;
+  // Whether an array's elements are interleaved complex numbers.
+  int is_complex;
+  // Whether an array's `data` is device memory.
+  int is_on_device;
+  // For each dimension of an array, the bytes from one index to the next. If null, it is
+  // column-major without gaps.
+  const ptrdiff_t *strides;
+  // The length of `children`.
+  size_t child_count;
+  // The cells, in column-major order. For a struct, every field of the first element, which name
+  // the fields, then those of the second, and so on; or if there are no elements, only names.
+  // For a sparse matrix, three vectors in 0-based CSC form: column starts, rows and values.
+  const struct matgpu_variable *children;
+} matgpu_variable;
+
+// The options of a save.
+typedef struct matgpu_save_options {
+  // The version to write.
+  enum matgpu_save_format format;
+  // Where arrays are compressed.
+  enum matgpu_deflate deflate;
+  // The most threads to keep busy, or 0 for all cores.
+  int threads;
+  // The stream of the current device that wrote the arrays, to wait for it alone. If null, the
+  // save waits for all work on each device that holds an array.
+  void *stream;
+  // Whether to return before the file is on the disk.
+  int skip_sync;
+} matgpu_save_options;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -495,6 +559,14 @@ enum matgpu_status matgpu_texture_update(const struct matgpu_texture *texture,
 
 // Frees a texture and zeroes it. It does nothing to null or to zeros.
 void matgpu_texture_free(struct matgpu_texture *texture);
+
+// Saves `count` variables from host or device memory, and blocks. What MATLAB would reject is
+// `MATGPU_INVALID_ARGUMENT`, and a variable too large for the format `MATGPU_LIMIT`. After any
+// failure, the file that was at `filename` is still there.
+enum matgpu_status matgpu_save(const char *filename,
+                               const struct matgpu_variable *variables,
+                               size_t count,
+                               const struct matgpu_save_options *options);
 
 #ifdef __cplusplus
 }  // extern "C"
