@@ -123,9 +123,14 @@ def sizes(out: Path, args: argparse.Namespace) -> None:
     data |= {path.name: np.fromfile(path, "u1") for path in args.files}
     for name, array in data.items():
         raw = array.tobytes("F")
-        planes = array.real.tobytes("F") + array.imag.tobytes("F") if array.dtype.kind == "c" else raw
+        planes = (
+            array.real.tobytes("F") + array.imag.tobytes("F") if array.dtype.kind == "c" else raw
+        )
         chunks = [raw[start : start + 65536] for start in range(0, len(raw), 65536)]
-        reference = {"7": len(zlib.compress(planes, 3)), "7.3": sum(len(zlib.compress(chunk, 3)) for chunk in chunks)}
+        reference = {
+            "7": len(zlib.compress(planes, 3)),
+            "7.3": sum(len(zlib.compress(chunk, 3)) for chunk in chunks),
+        }
         line = f"{name:14} zlib {reference['7'] / len(raw):.3f}"
         for deflate in ["cpu", "gpu"][: 1 + (matgpu.device_count() > 0)]:
             for version, size in reference.items():
@@ -139,7 +144,9 @@ def loads(out: Path, args: argparse.Namespace) -> None:
     data = {name: make(name, args.mib << 18) for name in args.workloads}
     with ThreadPoolExecutor() as pool:
         for name, array in data.items():
-            pool.submit(scipy.io.savemat, out.with_stem(f"{name}7"), {"A": array}, do_compression=True)
+            pool.submit(
+                scipy.io.savemat, out.with_stem(f"{name}7"), {"A": array}, do_compression=True
+            )
             pool.submit(writers.v73, out.with_stem(f"{name}7.3"), {"A": array})
     for name, array in data.items():
         for version in ("7", "7.3"):

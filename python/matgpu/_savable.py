@@ -118,7 +118,15 @@ def _numpy(array: NDArray[Any]) -> Form:
     is_complex = names == ("real", "imag") and array.dtype[0].name in _SCALARS - {"bool"}
     if names is not None and not (is_complex and element_type(array.dtype)[1]):
         return "struct", shape, names, [row[name] for row in array.ravel("F") for name in names]
-    return "memory", array, array.ctypes.data, False, *_element(array.dtype), array.shape, array.strides
+    return (
+        "memory",
+        array,
+        array.ctypes.data,
+        False,
+        *_element(array.dtype),
+        array.shape,
+        array.strides,
+    )
 
 
 def _units(text: str) -> NDArray[np.uint16]:

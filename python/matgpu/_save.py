@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import IO, TYPE_CHECKING, Any, Literal
 
 from . import _native, _options
+from ._file import MatFile
 
 if TYPE_CHECKING:
     from ._native_save import SaveOptions
@@ -41,6 +42,8 @@ def save(
     """
     if not isinstance(variables, Mapping):
         raise TypeError(f"variables must be a dict of names, not {type(variables).__name__}")
+    if isinstance(variables, MatFile):
+        variables._file.check_all_named()
     options = _native_options(format, deflate, threads, stream, sync)
     if isinstance(path_or_file, str | bytes | os.PathLike):
         return _native.save(os.fsdecode(path_or_file), dict(variables), options)

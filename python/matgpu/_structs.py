@@ -48,7 +48,7 @@ class StructArray(np.ndarray[Any, np.dtype[np.object_]]):
 
     def to_pandas(self) -> Any:
         """A DataFrame with a row for each element, in MATLAB's order, and 1x1 arrays as scalars."""
-        import pandas as pd
+        import pandas as pd  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
         rows = [{name: _scalar(value) for name, value in row.items()} for row in self.ravel("F")]
         return pd.DataFrame(rows, columns=list(self.fields))

@@ -129,7 +129,12 @@ HUGE = np.broadcast_to(np.uint8(7), (2**16, 2**15))
         ({"x": np.zeros(1, "M8[s]")}, {}, TypeError, "no class"),
         ({"x": 2**64}, {}, ValueError, "no class"),
         ({"x": scipy.sparse.csc_array([[2**53 + 1]])}, {}, ValueError, "would round"),
-        ({"x": matgpu.Sparse(np.ones(1), np.array([4]), np.arange(2), (3, 1))}, {}, ValueError, "row"),
+        (
+            {"x": matgpu.Sparse(np.ones(1), np.array([4]), np.arange(2), (3, 1))},
+            {},
+            ValueError,
+            "row",
+        ),
         ({"s": [HUGE]}, {"format": "7"}, matgpu.MatError, '"s".*use format 7.3'),
         ({"x": np.ones((1, 1, 2))}, {"format": "4"}, ValueError, "v4 has no"),
         ({"x": 1}, {"format": "7", "deflate": "none"}, ValueError, "always deflated"),

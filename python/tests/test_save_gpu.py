@@ -44,7 +44,9 @@ def test_a_tree_that_was_loaded_onto_the_gpu(out, format, layout):
 @pytest.mark.parametrize("on_device", [True, False])
 def test_other_readers_inflate_what_the_gpu_deflated(out, cupy, format, on_device):
     array = np.random.default_rng(0).integers(0, 50, (9001, 1100)).astype("f8")
-    matgpu.save(out, {"x": cupy.asarray(array) if on_device else array}, format=format, deflate="gpu")
+    matgpu.save(
+        out, {"x": cupy.asarray(array) if on_device else array}, format=format, deflate="gpu"
+    )
     assert out.stat().st_size < array.nbytes / 4
     if format == "7":
         assert_same(scipy.io.loadmat(out)["x"], array)

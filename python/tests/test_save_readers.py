@@ -128,7 +128,9 @@ def test_h5py_finds_everything_in_deep_trees_and_may_add_to_them(tmp_path):
     with h5py.File(path) as file:
         assert (file["large"].compression, file["large"].chunks) == ("gzip", (1, 1, 4501))
         np.testing.assert_array_equal(file["large"][()].T, large)
-        assert all(file["zeros"].id.get_chunk_info_by_coord((n, 0)).size for n in range(0, 5000, 63))
+        assert all(
+            file["zeros"].id.get_chunk_info_by_coord((n, 0)).size for n in range(0, 5000, 63)
+        )
         assert {name: file["wide"][name][0, 0] for name in wide} == wide
         names = file[file["wide"].attrs["MATLAB_fields"]]
         assert [name.tobytes().decode() for name in names] == list(wide)

@@ -14,6 +14,7 @@ pub(super) struct Output {
     file: File,
     state: Mutex<State>,
     turn_passed: Condvar,
+    long_write: Mutex<()>,
 }
 
 struct State {
@@ -55,7 +56,12 @@ impl Output {
     pub(super) fn new(file: File, start: u64) -> Self {
         let tail =
             Tail { end: start, stream_start: 0, checksum: Checksum::EMPTY, chunks: Vec::new() };
-        Self { file, state: Mutex::new(State { turn: Some(0), tail }), turn_passed: Condvar::new() }
+        Self {
+            file,
+            state: Mutex::new(State { turn: Some(0), tail }),
+            turn_passed: Condvar::new(),
+            long_write: Mutex::new(()),
+        }
     }
 
     pub(super) fn tail(&mut self) -> &mut Tail {
@@ -89,6 +95,12 @@ impl Output {
 
     pub(super) fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         Ok(self.file.write_all_at(bytes, offset)?)
+    }
+
+    /// Keeps other long writes out. Two that took turns would end together, and the file would then
+    /// stand idle while both threads waited for the GPU.
+    pub(super) fn write_alone(&self) -> MutexGuard<'_, ()> {
+        self.long_write.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

@@ -2,7 +2,7 @@
 
 use std::iter::repeat_n;
 
-use matgpu_cuda::{DeviceBytes, Download, Framing, Gather};
+use matgpu_cuda::{DeviceBytes, Download, Framing, Unit};
 use matgpu_format::write::deflate::{Checksum, Deflater, ZLIB_HEADER};
 use matgpu_format::write::v5::compressed_tag;
 
@@ -25,11 +25,18 @@ impl Worker {
     pub(super) fn run(&mut self, job: &Job, turn: Turn, may_fall_back: bool) -> Result<()> {
         if let [Segment::Array(gather)] = &job.segments[..] {
             if let Some((gpu, element_size)) = job.deflater {
-                let download = download(&mut self.downloads, gpu)?;
-                match deflate_on_gpu(download, gather, job.packaging, element_size, turn) {
-                    // Scratch memory is the first thing that it asks for.
+                let framing = match job.packaging {
+                    Packaging::Chunks { len, .. } => Framing::Streams(len),
+                    _ => Framing::Part,
+                };
+                match download(&mut self.downloads, gpu)?.deflate(gather, framing, element_size) {
+                    Ok((units, bytes)) => {
+                        return turn.write_from_device(bytes, |tail| {
+                            reserve_units(job.packaging, &units, tail)
+                        });
+                    }
                     Err(error) if may_fall_back && error.kind() == ErrorKind::OutOfMemory => {}
-                    outcome => return outcome,
+                    Err(error) => return Err(error),
                 }
             } else if let Some(gpu) = gather.gpu().filter(|_| !job.packaging.is_deflated()) {
                 let bytes = download(&mut self.downloads, gpu)?.gather(gather)?;
@@ -72,6 +79,7 @@ impl Turn<'_> {
         reserve: impl FnOnce(&mut Tail) -> u64,
     ) -> Result<()> {
         let Some(mut offset) = self.output.in_turn(self.number, reserve) else { return Ok(()) };
+        let _alone = self.output.write_alone();
         bytes.read(|part| self.output.write(offset, part).map(|()| offset += part.len() as u64))
     }
 }
@@ -155,26 +163,12 @@ fn stream_part(
     output.write(offset, part)
 }
 
-fn deflate_on_gpu(
-    download: &mut Download,
-    gather: &Gather,
-    packaging: Packaging,
-    element_size: usize,
-    turn: Turn,
-) -> Result<()> {
-    let framing = match packaging {
-        Packaging::Chunks { len, .. } => Framing::Streams(len),
-        _ => Framing::Part,
-    };
-    let (units, bytes) = download.deflate(gather, framing, element_size)?;
-    let len = bytes.len();
-    turn.write_from_device(bytes, |tail| {
-        if framing != Framing::Part {
-            return tail.reserve_chunks(units.iter().map(|unit| unit.deflated_len));
-        }
-        let sums =
-            units.iter().map(|unit| Checksum { adler32: unit.adler32, len: unit.len as u64 });
-        tail.checksum = sums.fold(tail.checksum, Checksum::then);
-        tail.reserve(len)
-    })
+fn reserve_units(packaging: Packaging, units: &[Unit], tail: &mut Tail) -> u64 {
+    let lens = units.iter().map(|unit| unit.deflated_len);
+    if let Packaging::Chunks { .. } = packaging {
+        return tail.reserve_chunks(lens);
+    }
+    let sums = units.iter().map(|unit| Checksum { adler32: unit.adler32, len: unit.len as u64 });
+    tail.checksum = sums.fold(tail.checksum, Checksum::then);
+    tail.reserve(lens.sum())
 }

@@ -53,9 +53,15 @@ impl Download {
             placed.push((gather, len.next_multiple_of(ALIGNMENT)));
             len = len.next_multiple_of(ALIGNMENT) + gather.len();
         }
-        let range = AddressRange { address: self.place(&placed, len)?, len };
+        let bytes = match placed[..] {
+            [(only, _)] => self.gather(only)?,
+            _ => {
+                let range = AddressRange { address: self.place(&placed, len)?, len };
+                DeviceBytes { download: self, range }
+            }
+        };
         let (mut start, mut next) = (0, 0);
-        DeviceBytes { download: self, range }.read(|bytes| {
+        bytes.read(|bytes| {
             let end = start + bytes.len();
             while let Some(&(gather, offset)) = placed.get(next).filter(|one| one.1 < end) {
                 let (from, to) = (offset.max(start), end.min(offset + gather.len()));
