@@ -90,7 +90,7 @@ def _foreign(value: Any) -> Form:
     if hasattr(value, "__array__") and not hasattr(value, "columns"):
         return "as", np.asarray(value)
     raise TypeError(
-        f"a {type(value).__name__} object cannot be saved; make it an array, a string, a dict or a list"
+        f"a {type(value).__name__} object cannot be saved; make it an array, string, dict or list"
     )
 
 
@@ -134,7 +134,7 @@ def _units(text: str) -> NDArray[np.uint16]:
 
 
 def _text(strings: NDArray[Any]) -> Form:
-    """The inverse of `_values.text_array`. Short rows are padded with spaces, as by MATLAB's `char`."""
+    """The inverse of `_values.text_array`. Short rows get spaces, as from MATLAB's `char`."""
     if strings.ndim == 0:
         return "as", str(strings)
     rows = [_units(row) for row in strings.ravel("F").tolist()]

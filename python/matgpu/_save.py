@@ -72,7 +72,7 @@ class Writer:
         self._native.add(name, value)
 
     def append(self, name: str, frame: Any) -> None:
-        """Add an array along a new last axis: numbers make a row, and vectors a matrix's columns."""
+        """Add an array along a new last axis: numbers make a row, and vectors a matrix."""
         self._native.append(name, frame)
 
     def close(self) -> None:

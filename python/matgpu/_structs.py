@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 
-class StructArray(np.ndarray[Any, np.dtype[np.object_]]):
+class StructArray(np.ndarray[Any, np.dtype[Any]]):
     """An object array of dicts that all have the same keys. It is saved as a struct array.
 
     `s[0, 2]` is a dict, and `s["latency"]` an object array of that field, in the same shape.
-    Make one from dicts, as in `StructArray([{"x": 1}, {"x": 2}])`. Only an empty one needs `fields`.
+    Make one from dicts, as in `StructArray([{"x": 1}, {"x": 2}])`. An empty one needs `fields`.
     """
 
     __module__ = "matgpu"
@@ -43,7 +43,7 @@ class StructArray(np.ndarray[Any, np.dtype[np.object_]]):
             return super().__getitem__(index)
         if index not in self.fields:
             raise KeyError(f'there is no field "{index}"; there are {", ".join(self.fields)}')
-        column = np.fromiter((element[index] for element in self.flat), object, self.size)
+        column = np.fromiter((element[index] for element in self.flat), self.dtype, self.size)
         return column.reshape(self.shape)
 
     def to_pandas(self) -> Any:

@@ -139,7 +139,7 @@ def test_h5py_finds_everything_in_deep_trees_and_may_add_to_them(tmp_path):
 
 
 def suits_octave(value):
-    """It does not read a logical sparse matrix of MATLAB's either, nor text beyond ASCII unchanged."""
+    """Logical sparse matrices and text beyond ASCII are left to the other readers."""
     if isinstance(value, str):
         return value.isascii()
     if isinstance(value, dict):

@@ -233,7 +233,7 @@ impl Writer {
         let elements = self.field_names.elements(names);
         Ok(match names.iter().map(String::len).sum() {
             0 => attributes,
-            ..LONG => attributes.with("MATLAB_fields", datatype::CHARACTERS, shape, &elements),
+            1..LONG => attributes.with("MATLAB_fields", datatype::CHARACTERS, shape, &elements),
             _ => {
                 let (datatype, none) = (datatype::CHARACTERS, Attributes::default());
                 let dataset = Dataset { attributes: none, datatype, element_size: 16, shape };
