@@ -158,6 +158,15 @@ def test_octave_saves_again_what_it_loaded(tmp_path, format):
     assert_holds(tmp_path / "back.mat", variables)
 
 
+@pytest.mark.parametrize("format", ["4", "7.3"])
+def test_octave_reads_the_numbers_of_the_other_formats(tmp_path, format):
+    rng = np.random.default_rng(0)
+    variables = {"x": numbers(rng, (301, 203), "f8"), "z": numbers(rng, (3, 2), "c16")}
+    script = f"load {saved(tmp_path, variables, format)}; save -v7 {tmp_path}/back.mat"
+    subprocess.run([program("octave-cli"), "--norc", "--eval", script], check=True)
+    assert_holds(tmp_path / "back.mat", variables)
+
+
 @seeds
 def test_libmatio_prints_the_same_from_each_format(tmp_path, seed):
     def dump(format):
