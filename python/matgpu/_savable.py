@@ -157,11 +157,14 @@ def _scipy_sparse(matrix: Any) -> Form:
 def _torch(tensor: Any) -> Form:
     torch, tensor = sys.modules["torch"], tensor.detach()
     if tensor.layout != torch.strided:
-        matrix = tensor.cpu().to_sparse_coo().coalesce()
+        matrix = tensor.cpu().to_sparse_coo()
         if (matrix.sparse_dim(), matrix.dense_dim()) != (2, 0):
             raise ValueError("MATLAB's sparse arrays have two dimensions; save tensor.to_dense()")
-        matrix = matrix.to_sparse_csc()
-        return "sparse", matrix.shape, matrix.ccol_indices(), matrix.row_indices(), matrix.values()
+        # PyTorch's own CSC layout would warn that it is in beta.
+        by_column = matrix.t().coalesce()
+        columns, rows = by_column.indices().numpy()
+        starts = np.searchsorted(columns, np.arange(matrix.shape[1] + 1))
+        return "sparse", matrix.shape, starts, rows, by_column.values()
     tensor = tensor if tensor.is_cuda else tensor.cpu()
     if tensor.is_conj() or tensor.is_neg():
         tensor = tensor.resolve_conj().resolve_neg()
