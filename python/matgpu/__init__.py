@@ -10,6 +10,7 @@ Names are MATLAB's paths, such as "trials(2).x". Arrays are indexed as in NumPy.
 import os as _os
 
 from . import _native
+from ._dataset import Dataset
 from ._errors import CudaError, MatError, MatWarning
 from ._file import MatFile, Variable
 from ._file import open as open  # Not in `__all__`, so that `import *` keeps the built-in one.
@@ -28,6 +29,7 @@ __version__ = _VERSION
 __all__ = [
     "Batch",
     "CudaError",
+    "Dataset",
     "DeviceArray",
     "HostMemory",
     "Loader",

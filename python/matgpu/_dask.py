@@ -58,9 +58,6 @@ def to_dask(variable: Variable, chunks: Any, device: Any, dtype: Any) -> Any:
         import cupy as library  # type: ignore[no-redef]
     meta = library.empty((0,) * variable.ndim, blocks.dtype)
     name = f"matgpu-{tokenize(_identity(variable), blocks.device, blocks.cast, chunks)}"
-    if variable.compressed and variable.chunk_shape is None:
-        whole = dask.delayed(blocks.__getitem__, name=name, pure=True)(None)
-        return da.from_delayed(whole, variable.shape, meta=meta).rechunk(chunks, method="tasks")
     return da.from_array(blocks, chunks, name=name, asarray=False, fancy=False, meta=meta)
 
 

@@ -148,13 +148,21 @@ class Variable:
         """Load it with the options of `matgpu.load`, so onto the GPU by default.
 
         `index` takes a part of a numeric array, as in `load(np.s_[:, :, 4])`. It may hold
-        integers, slices, `...` and `None`.
+        integers, slices, `...`, `None` and one list. Of a sparse matrix it takes `[:, 3:9]`.
         """
         if index is None:
             return self.file.load(self.path, out=out, **options)[self.path]
+        if self.kind == "sparse":
+            subscripts, rest = _indexing.columns(index, self.shape)
+            if rest is not None:
+                raise IndexError("of a sparse matrix, load takes only a range of whole columns")
+            return self.file.load(self.path + subscripts, out=out, **options).popitem()[1]
         cut = _indexing.cut(index, self.shape)
         if self.kind != "array" or not cut.is_basic:
-            raise IndexError("load takes only integers and slices, and only of a numeric array")
+            raise IndexError(
+                "load takes only integers, slices and one list with no integer apart from it, "
+                "and only of a numeric array"
+            )
         path = self.path + cut.subscripts
         part = self.file.load(path, out=out, **options)[path]
         if isinstance(part, _native.DeviceArray) and out is None:
@@ -165,9 +173,8 @@ class Variable:
     def to_dask(self, chunks: Any = "auto", *, device: Any = "cpu", dtype: Any = None) -> Any:
         """A Dask array whose blocks the workers load, as NumPy arrays or on "cuda" as CuPy's.
 
-        By default the blocks are whole multiples of the file's chunks. A compressed v7 variable
-        can only be read from its start, so one task loads it, once, and the blocks are cut from
-        that. Every worker must see the file at the same path.
+        By default the blocks are whole multiples of the file's chunks. Every worker must see the
+        file at the same path.
         """
         from ._dask import to_dask
 
@@ -177,7 +184,11 @@ class Variable:
         """What NumPy's index picks, or for the name of a field, that field's `Variable`."""
         if isinstance(index, str):
             return self.file[self.file._file.field_path(self.path, index)]
-        if self.kind in ("text", "sparse", "opaque"):
+        if self.kind == "sparse":
+            subscripts, rest = _indexing.columns(index, self.shape)
+            part = self.file.load(self.path + subscripts, device="cpu").popitem()[1]
+            return part if rest is None else part[rest]
+        if self.kind in ("text", "opaque"):
             whole = self.load(device="cpu")
             return (
                 whole if index is ... or (isinstance(index, tuple) and not index) else whole[index]
@@ -216,7 +227,7 @@ class Variable:
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
-        # Indexing row by row would inflate a v7 variable once for each.
+        # Indexing row by row would read most of the variable for each.
         return iter(np.asarray(self))
 
     def __repr__(self) -> str:

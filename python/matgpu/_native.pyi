@@ -1,11 +1,11 @@
 from collections.abc import Callable, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any, Literal, final
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ._dataset import Loaded
 from ._loader import Schedule
 from ._native_save import *  # noqa: F403
 from ._options import Options, Wanted
@@ -13,6 +13,7 @@ from ._out import Out
 
 __all__ = [
     "VERSION",
+    "Dataset",
     "Description",
     "DeviceArray",
     "Epoch",
@@ -146,20 +147,41 @@ class File:
     ) -> None: ...
 
 @final
+class Dataset:
+    def __new__(
+        cls,
+        sources: list[str | File],
+        wanted: list[Wanted],
+        axes: list[int | None],
+        skip_bad_files: bool,
+        threads: int | None,
+    ) -> Dataset: ...
+    def __len__(self) -> int: ...
+    @property
+    def fingerprint(self) -> int: ...
+    def locate(self, sample: int) -> tuple[int, int]: ...
+    def skipped(self) -> list[tuple[int, Exception]]: ...
+    def load(self, samples: list[int], options: Options) -> Loaded: ...
+
+@final
 class Loader:
     def __new__(
         cls,
-        samples: list[Path] | tuple[File, list[int]],
-        wanted: list[Wanted],
+        dataset: Dataset,
+        indices: NDArray[np.uintp] | None,
+        pads: list[tuple[str, float | None]],
         options: Options,
         schedule: Schedule,
     ) -> Loader: ...
     @property
     def sample_count(self) -> int: ...
+    @property
+    def fingerprint(self) -> int: ...
     def __len__(self) -> int: ...
-    def epoch(self, number: int, worker: tuple[int, int, int | None]) -> Epoch: ...
+    def epoch(self, number: int, taken: int, worker: tuple[int, int, int | None]) -> Epoch: ...
 
 @final
 class Epoch:
     def __iter__(self) -> Epoch: ...
-    def __next__(self) -> tuple[list[int], dict[str, Any]]: ...
+    def __len__(self) -> int: ...
+    def __next__(self) -> Loaded: ...

@@ -17,6 +17,13 @@ def current() -> Any:
     return worker if data and worker and isinstance(worker.dataset, data.IterableDataset) else None
 
 
+def count() -> int:
+    """How many workers of any kind there are, if this is one, and else 1."""
+    data = sys.modules.get("torch.utils.data")
+    worker = data and data.get_worker_info()
+    return int(worker.num_workers) if worker else 1
+
+
 def pass_seed(worker: Any) -> int:
     """A number that the workers of one pass have in common. PyTorch draws a new one for each."""
     return int(worker.seed - worker.id) % 2**64

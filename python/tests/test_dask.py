@@ -44,13 +44,16 @@ def test_blocks_are_whole_chunks_of_the_file(client):
         assert_array_equal(client.compute(array).result(), variable[...])
 
 
-def test_a_v7_stream_is_read_once_for_all_blocks(save):
-    path = save(cube=CUBE)
+def test_the_blocks_of_a_v7_variable_load_independently(save):
+    cube = np.random.default_rng(0).standard_normal((100, 100, 200))
+    path = save(cube=cube)
     with Counted(path) as source:
-        array = matgpu.open(source)["cube"].to_dask((30, 40, 5))
-        assert array.npartitions == 10
-        assert_array_equal(array.max(axis=0).compute(scheduler="threads"), CUBE.max(axis=0))
-        assert source.count < 1.5 * path.stat().st_size
+        array = matgpu.open(source)["cube"].to_dask((100, 100, 20))
+        assert_array_equal(array.max(axis=0).compute(scheduler="threads"), cube.max(axis=0))
+        assert source.count < 3 * path.stat().st_size
+        source.count = 0
+        assert_array_equal(array.blocks[0, 0, 7].compute(scheduler="threads"), cube[..., 140:160])
+        assert source.count < path.stat().st_size / 4
 
 
 def test_the_name_follows_the_file(save):

@@ -14,10 +14,11 @@ VOLUME = matgpu.load(EXAMPLE, "volume", device="cpu")["volume"]
 BASIC = [
     *(s_[()], s_[...], s_[3], s_[-1, -2, -3], s_[:, :, 4], s_[..., 4:5], s_[1, ..., 2, 3]),
     *(s_[::-1, 5:30:7], s_[40:2:-9, None, :999], s_[5:5], s_[:, 99:], s_[np.int8(2), 1:2]),
+    *(s_[[7, 2, 2, -1]], s_[:, 3, [0, 4, 5, 6]], s_[..., np.arange(15) % 4 == 1], s_[:, []]),
 ]
 FANCY = [
-    *(s_[[7, 2, -1]], s_[[1, 2], :, [3, 9]], s_[4, :, [[5], [0]]], s_[:, []], s_[True]),
-    *(s_[VOLUME > 3000], s_[VOLUME[..., 7] > 3000, 2:], s_[..., np.arange(15) % 4 == 1]),
+    *(s_[3, :, [7, 2, -1]], s_[[1, 2], :, [3, 9]], s_[4, :, [[5], [0]]], s_[[], :, []], s_[True]),
+    *(s_[VOLUME > 3000], s_[VOLUME[..., 7] > 3000, 2:], s_[[3], ..., [1, 1, 0]]),
 ]
 
 
@@ -33,7 +34,32 @@ def test_a_part_loads_to_any_device(index, device):
     assert_array_equal(np.asarray(part), VOLUME[index])
 
 
-@pytest.mark.parametrize("index", [s_[47], s_[:, -40], s_[0, 0, 0, 0], s_[[0, 47]], s_[1.5]])
+@pytest.mark.parametrize("index", [s_[:, :, :, 0], s_[1, :, 2, -1, :], s_[..., 3, 4, 5, [0], 0]])
+def test_trailing_axes_of_size_one_can_be_indexed(index):
+    expected = VOLUME.reshape(VOLUME.shape + (1,) * (len(index) - 3 - (... in index)))[index]
+    assert_array_equal(matgpu.open(EXAMPLE)["volume"][index], expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [s_[:, 3:9], s_[:, 90:2:-7], s_[5:60, -4:], s_[:, [8, 2, 8]], s_[[1, 2], [2, 1]], s_[:, 4:4]],
+)
+def test_a_sparse_matrix_is_indexed_as_scipys(index):
+    part, whole = matgpu.open(EXAMPLE)["graph"][index], matgpu.load(EXAMPLE, device="cpu")["graph"]
+    assert part.shape == whole[index].shape and (part != whole[index]).sum() == 0
+
+
+def test_columns_of_a_sparse_matrix_load_to_any_device(device):
+    graph = matgpu.open(EXAMPLE)["graph"]
+    part = graph.load(s_[:, 3:9], device=device)
+    assert (part.shape, part.nnz) == ((101, 6), graph[...][:, 3:9].nnz)
+    with pytest.raises(IndexError, match="whole columns"):
+        graph.load(s_[3:9, :], device=device)
+
+
+@pytest.mark.parametrize(
+    "index", [s_[47], s_[:, -40], s_[0, 0, 0, 1], s_[[0, 47]], s_[1.5], s_[[True, False]]]
+)
 def test_a_bad_index_is_an_index_error(index):
     with pytest.raises(IndexError):
         matgpu.open(EXAMPLE)["volume"][index]
@@ -53,6 +79,7 @@ def test_a_file_is_a_mapping_of_descriptions():
 def test_cells_text_and_sparse_matrices_can_be_indexed():
     file = matgpu.open(EXAMPLE)
     assert file["scan.trials"][0, -1].shape == (17, 5)
+    assert file["scan.trials"][0, [2, 0]][0].shape == (17, 5)
     assert file["scan"][0, 0]["rate"] == 250
     assert file["scan.note"][:7] == "phantom"
     assert file["graph"][:, :10].shape == (101, 10)
@@ -63,7 +90,8 @@ def test_a_slice_reads_only_its_part(save):
     cube = np.arange(2**20, dtype="f8").reshape(64, 64, 256)
     with Counted(save(cube=cube, compressed=False)) as source:
         assert_array_equal(matgpu.open(source)["cube"][:, :, 100], cube[:, :, 100])
-        assert source.count < cube.nbytes / 50
+        assert_array_equal(matgpu.open(source)["cube"][:, :, [255, 0]], cube[:, :, [255, 0]])
+        assert source.count < cube.nbytes / 25
 
 
 def test_a_variable_survives_pickling_and_a_change_of_folder(monkeypatch):

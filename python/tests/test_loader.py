@@ -95,6 +95,12 @@ def test_a_bad_file_is_named(samples, save, device):
         next(batches)
 
 
+def test_an_empty_first_file_does_not_hide_the_others_data(save):
+    paths = [save("0.mat", x=np.zeros((0, 0))), save("1.mat", x=np.ones((2, 2)))]
+    with pytest.raises(ValueError, match=r"1\.mat.* 2x2 float64, but it is 0x0"):
+        list(matgpu.Loader(paths, "x", device="cpu"))
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -102,7 +108,7 @@ def test_a_bad_file_is_named(samples, save, device):
         ({"prefetch": -1}, "prefetch"),
         ({"rank": 2, "world_size": 2}, "rank"),
         ({"world_size": 2}, "needs a rank"),
-        ({"axis": 0}, "one file"),
+        ({"pad": "zero"}, "pad is the number"),
     ],
 )
 def test_wrong_options_are_refused(samples, options, message):

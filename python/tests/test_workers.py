@@ -32,6 +32,20 @@ def test_workers_share_each_epoch_and_every_epoch_differs(torch, samples, made_i
         assert epochs == [[index for batch in alone for index in batch.indices] for _ in range(3)]
 
 
+def test_a_state_from_outside_the_workers_is_refused_in_them(torch, samples):
+    loader = matgpu.Loader(samples[0], "x", device="cpu")
+    next(iter(loader))
+    loader.load_state_dict(loader.state_dict())
+
+    class Batches(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            yield from loader
+
+    options = {"batch_size": None, "num_workers": 2, "multiprocessing_context": "fork"}
+    with pytest.raises(ValueError, match="each must save and load its own"):
+        list(torch.utils.data.DataLoader(Batches(), **options))
+
+
 def test_loaders_keep_within_the_limit_on_open_files(save):
     path = save(compressed=False, x=np.ones((100, 100)))
     code = """

@@ -1,7 +1,10 @@
 //! Which samples make each batch.
 
+use fastrand::Rng;
 use matgpu_core::{Error, Result};
 
+use super::digest;
+use super::groups::Groups;
 use crate::MemoryBudget;
 
 /// How a [`Loader`](crate::Loader) forms its batches, and how far ahead it reads.
@@ -10,11 +13,13 @@ use crate::MemoryBudget;
 pub struct BatchOptions {
     pub(super) size: usize,
     pub(super) prefetch: usize,
-    pub(super) kept_bytes: usize,
+    pub(super) kept_bytes: Option<usize>,
+    pub(super) buffer_bytes: usize,
+    pub(super) loaders: Option<usize>,
     seed: Option<u64>,
     drops_last: bool,
     rank: usize,
-    world_size: usize,
+    pub(super) world_size: usize,
     pub(super) worker: (usize, usize),
     pub(super) share_seed: Option<u64>,
 }
@@ -25,7 +30,9 @@ impl BatchOptions {
         Self {
             size,
             prefetch: 4,
-            kept_bytes: 1 << 30,
+            kept_bytes: None,
+            buffer_bytes: 512 << 20,
+            loaders: None,
             seed: None,
             drops_last: false,
             rank: 0,
@@ -35,7 +42,12 @@ impl BatchOptions {
         }
     }
 
-    /// Gives each epoch an order that depends only on `seed` and the epoch's number.
+    /// Gives each epoch its own order, which depends only on `seed`, the epoch's number, the files
+    /// and these options.
+    ///
+    /// Any order is as likely as any other, unless samples share chunks or spans and exceed
+    /// [`keep_in_memory`](Self::keep_in_memory), or 1 GiB without that. Groups of neighbours are then
+    /// shuffled, and their samples are mixed in the [`shuffle_buffer`](Self::shuffle_buffer).
     pub fn shuffle(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
     }
@@ -58,10 +70,21 @@ impl BatchOptions {
         Self { prefetch: batches, ..self }
     }
 
-    /// The host memory, instead of 1 GiB, for arrays that are sliced along an axis. Those that do
-    /// not fit are read from the file batch by batch.
+    /// The host memory for variables that are read only once, when the loader is made. By default
+    /// that is this loader's share of half the memory that is available, and at least 1 GiB.
     pub fn keep_in_memory(self, bytes: usize) -> Self {
-        Self { kept_bytes: bytes, ..self }
+        Self { kept_bytes: Some(bytes), ..self }
+    }
+
+    /// How many loaders share the machine's memory, instead of the world size.
+    pub fn memory_shared_by(self, loaders: usize) -> Self {
+        Self { loaders: Some(loaders.max(1)), ..self }
+    }
+
+    /// The host memory, instead of 512 MiB, for samples that share chunks or spans and are not kept.
+    /// One half is handed out, in a random order if shuffled, while the other is read.
+    pub fn shuffle_buffer(self, bytes: usize) -> Self {
+        Self { buffer_bytes: bytes, ..self }
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -85,26 +108,75 @@ impl BatchOptions {
         }
     }
 
-    /// This share's samples for an epoch, batch after batch.
-    pub(super) fn indices(&self, samples: usize, epoch: u64) -> Result<Vec<usize>> {
-        let bytes = samples.saturating_mul(2 * size_of::<usize>());
-        MemoryBudget::new("order of the samples", "use fewer, larger samples").borrow(bytes)?;
-        let mut all: Vec<_> = (0..samples).collect();
-        if let Some(seed) = self.seed {
-            // Hashing the seed keeps seed 1's epoch 0 apart from seed 0's epoch 1.
-            fastrand::Rng::with_seed(fastrand::Rng::with_seed(seed).u64(..) ^ epoch)
-                .shuffle(&mut all);
-        }
-        let batches = self.count(samples);
-        let share = all.iter().copied().skip(self.rank).step_by(self.world_size);
-        let mut own: Vec<_> = share.take(batches.saturating_mul(self.size)).collect();
-        if own.len().div_ceil(self.size) < batches {
-            own.push(all[self.rank % samples]);
-        }
-        if let Some(seed) = self.share_seed {
-            fastrand::Rng::with_seed(seed).shuffle(&mut own);
-        }
-        let (worker, workers) = self.worker;
-        Ok(own.chunks(self.size).skip(worker).step_by(workers).flatten().copied().collect())
+    /// A hash of the options that decide the order and that all ranks have in common.
+    pub(super) fn fingerprint(&self, groups: Option<&Groups>) -> u64 {
+        let numbers = [self.size, self.drops_last.into(), self.world_size].map(|n| n as u64);
+        let groups = self.seed.and(groups).map(Groups::fingerprint);
+        digest(numbers.into_iter().chain(self.seed).chain(groups))
     }
+
+    /// What this worker may fill of a window. The workers of a rank share its buffer.
+    pub(super) fn window_bytes(&self, groups: &Groups) -> usize {
+        groups.window_bytes / self.worker.1
+    }
+
+    /// This share of `samples` for an epoch, batch after batch.
+    pub(super) fn indices(
+        &self,
+        samples: impl ExactSizeIterator<Item = usize>,
+        groups: Option<&Groups>,
+        epoch: u64,
+    ) -> Result<Vec<usize>> {
+        let numbers = samples.len().saturating_add(groups.map_or(0, Groups::count));
+        MemoryBudget::new("order of the samples", "use fewer, larger samples")
+            .borrow(numbers.saturating_mul(2 * size_of::<usize>()))?;
+        let mut all: Vec<_> = samples.collect();
+        // Hashing the seed keeps seed 1's epoch 0 apart from seed 0's epoch 1.
+        let rng = self.seed.map(|seed| Rng::with_seed(Rng::with_seed(seed).u64(..) ^ epoch));
+        match (rng, groups) {
+            (Some(rng), Some(groups)) => return Ok(self.share_in_groups(all, groups, rng)),
+            (Some(mut rng), None) => rng.shuffle(&mut all),
+            (None, _) => {}
+        }
+        let mut own = self.share(all, self.rank, self.world_size);
+        if let Some(seed) = self.share_seed {
+            Rng::with_seed(seed).shuffle(&mut own);
+        }
+        let ((worker, workers), mut positions) = (self.worker, 0..);
+        own.retain(|_| positions.next().is_some_and(|at| at / self.size % workers == worker));
+        Ok(own)
+    }
+
+    /// Ranks and workers take stretches of the order, not turns, so that each reads its own groups.
+    fn share_in_groups(&self, mut all: Vec<usize>, groups: &Groups, mut rng: Rng) -> Vec<usize> {
+        all = groups.shuffled(&all, &mut rng);
+        let start = start_of_share(all.len(), self.rank, self.world_size);
+        let mut own = self.share(all, start, 1);
+        if let Some(seed) = self.share_seed {
+            rng = Rng::with_seed(seed);
+            own = groups.shuffled(&own, &mut rng);
+        }
+        let ((worker, workers), batches) = (self.worker, own.len().div_ceil(self.size));
+        let [start, end] = [worker, worker + 1].map(|worker| {
+            start_of_share(batches, worker, workers).saturating_mul(self.size).min(own.len())
+        });
+        own.truncate(end);
+        own.drain(..start);
+        groups.shuffle_windows(&mut own, self.window_bytes(groups), &mut rng);
+        own
+    }
+
+    /// This rank's samples, from `start` on.
+    fn share(&self, all: Vec<usize>, start: usize, step: usize) -> Vec<usize> {
+        let batches = self.count(all.len());
+        let len = all.len().saturating_sub(self.rank).div_ceil(self.world_size);
+        let len = len.min(batches.saturating_mul(self.size));
+        let filler = (len.div_ceil(self.size) < batches).then(|| all[self.rank % all.len()]);
+        all.into_iter().skip(start).step_by(step).take(len).chain(filler).collect()
+    }
+}
+
+/// Where share `index` starts, when the earlier ones take what does not divide evenly.
+fn start_of_share(len: usize, index: usize, shares: usize) -> usize {
+    index * (len / shares) + index.min(len % shares)
 }

@@ -2,9 +2,16 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use matgpu_core::{Error, ErrorKind};
+use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
 static RESERVED: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether an error says that no more files can be opened.
+pub(crate) fn ran_out(error: &Error) -> bool {
+    error.kind() == ErrorKind::Io(Errno::MFILE.kind())
+}
 
 /// The right to keep some files open. Dropping it gives that back.
 #[derive(Debug)]

@@ -1,10 +1,10 @@
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use matgpu::{BatchOptions, Limits, LoadOptions, Loader, MatFile, Result, Source, Space};
+use matgpu::{BatchOptions, Limits, LoadOptions, Loader, MatFile, Space};
 use tempfile::tempdir;
 
-use crate::{elements, epoch, ramp, save};
+use crate::{Counted, elements, epoch, ramp, save};
 
 #[test]
 fn rows_and_columns_are_samples_whether_kept_or_read_batch_by_batch() {
@@ -49,21 +49,8 @@ fn a_slice_is_batched_although_nothing_is_to_be_kept() {
     assert_eq!(elements(&epoch(&loader, 0)[0], "x(2,:)"), [1.0, 4.0, 7.0, 10.0]);
 }
 
-struct Counted(Vec<u8>, AtomicU64);
-
-impl Source for Counted {
-    fn size(&self) -> u64 {
-        self.0.size()
-    }
-
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        self.1.fetch_add(buffer.len() as u64, Relaxed);
-        self.0.read_at(offset, buffer)
-    }
-}
-
 #[test]
-fn a_v7_stream_is_not_read_again_for_its_batches() {
+fn a_small_v7_stream_is_not_read_again_for_its_batches() {
     let source = Arc::new(Counted(std::fs::read("fixtures/example.mat").unwrap(), 0.into()));
     let file = MatFile::from_source("counted", source.clone(), Limits::default()).unwrap();
     let (options, batches) =

@@ -1,12 +1,31 @@
-//! `Loader`, on files that the tests write.
+//! `Dataset` and `Loader`, on files that the tests write.
+
+#[path = "../common/mod.rs"]
+mod common;
 
 mod axis;
 mod files;
+mod groups;
 mod schedule;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use matgpu::{Batch, HostArray, Loader};
+use matgpu::{Batch, HostArray, Loader, Result, Source};
+
+/// A file in memory, and how many bytes have been read of it.
+struct Counted(Vec<u8>, AtomicU64);
+
+impl Source for Counted {
+    fn size(&self) -> u64 {
+        self.0.size()
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.1.fetch_add(buffer.len() as u64, Relaxed);
+        self.0.read_at(offset, buffer)
+    }
+}
 
 /// A v4 file of real double matrices, each with its name, its number of rows and its elements.
 fn save(path: &Path, matrices: &[(&str, usize, &[f64])]) -> PathBuf {

@@ -32,6 +32,12 @@ fn a_shuffle_depends_on_the_seed_and_the_epoch_alone() {
 }
 
 #[test]
+fn a_seed_gives_the_same_order_in_every_release() {
+    let batches = BatchOptions::new(4).shuffle(7).shard(1, 2);
+    assert_eq!(indices(12, batches, 3), [&[3, 4, 6, 1][..], &[0, 5]]);
+}
+
+#[test]
 fn shards_have_equally_many_batches_and_lose_nothing() {
     for (samples, ranks, size) in (0..14).flat_map(|n| [(n, 2, 1), (n, 3, 2), (n, 5, 3)]) {
         for drops_last in [false, true] {

@@ -3,6 +3,7 @@
 //! simplifies the arguments first.
 
 mod arrays;
+mod dataset;
 mod device;
 mod dlpack;
 mod errors;
@@ -24,6 +25,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         arrays::HostMemory,
+        dataset::Dataset,
         device::DeviceArray,
         file::{Description, File},
         loader::{Epoch, Loader},

@@ -1,16 +1,15 @@
 //! The batch pipeline, for `matgpu.Loader`.
 
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use matgpu::{Batch, BatchOptions, DeviceArray, HostArray, Space};
+use matgpu::{BatchOptions, DeviceArray, HostArray, Padding, Space};
+use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
+use crate::dataset::{Dataset, Export, Loaded};
 use crate::errors::{SIGNAL_INTERVAL, Translated, interruptibly};
-use crate::file::File;
-use crate::options::{Options, Wanted};
-use crate::values::{self, Exported};
+use crate::options::Options;
+use crate::values::Exported;
 
 /// Mirrors `matgpu._loader.Schedule`.
 #[derive(FromPyObject)]
@@ -21,7 +20,9 @@ struct Schedule {
     rank: usize,
     world_size: usize,
     prefetch: usize,
-    keep_in_memory: usize,
+    keep_in_memory: Option<usize>,
+    shuffle_buffer: usize,
+    workers: usize,
 }
 
 impl Schedule {
@@ -30,48 +31,53 @@ impl Schedule {
             .drop_last(self.drop_last)
             .shard(self.rank, self.world_size)
             .prefetch(self.prefetch)
-            .keep_in_memory(self.keep_in_memory);
-        self.seed.map_or(options, |seed| options.shuffle(seed))
+            .shuffle_buffer(self.shuffle_buffer)
+            .memory_shared_by(self.world_size.saturating_mul(self.workers));
+        let options = self.keep_in_memory.into_iter().fold(options, BatchOptions::keep_in_memory);
+        self.seed.into_iter().fold(options, BatchOptions::shuffle)
     }
 }
 
-#[derive(FromPyObject)]
-enum Samples<'py> {
-    Slices(Bound<'py, File>, Vec<usize>),
-    Files(Vec<PathBuf>),
-}
-
 #[pyclass(frozen, module = "matgpu._native")]
-pub(crate) struct Loader(matgpu::Loader, Arc<[Wanted]>);
+pub(crate) struct Loader(matgpu::Loader, Arc<Export>);
 
 #[pymethods]
 impl Loader {
+    /// A variable in `pads` is padded with its number, or is a list if it has none.
     #[new]
     fn new(
         py: Python,
-        samples: Samples,
-        wanted: Vec<Wanted>,
+        dataset: &Dataset,
+        indices: Option<PyReadonlyArray1<usize>>,
+        pads: Vec<(String, Option<f64>)>,
         options: Options,
         schedule: Schedule,
     ) -> PyResult<Self> {
-        let (for_load, batches) = (options.for_load(&wanted).translated()?, schedule.options());
-        let loader = match samples {
-            Samples::Files(paths) => py
-                .detach(|| matgpu::Loader::over_files(paths, options.space()?, &for_load, batches))
-                .translated(),
-            Samples::Slices(file, axes) => {
-                let File { file, raised } = file.get();
-                raised.or(interruptibly(py, for_load, |for_load| {
-                    matgpu::Loader::along_axes(file, &axes, options.space()?, for_load, batches)
-                }))
-            }
-        };
-        Ok(Self(loader?, wanted.into()))
+        let (Dataset { dataset, export }, batches) = (dataset, schedule.options());
+        let indices = indices.as_ref().map(|indices| indices.as_slice()).transpose()?;
+        let loader = interruptibly(py, options.for_load(&[]).translated()?, |for_load| {
+            let space = options.space()?;
+            let loader = match indices {
+                Some(indices) => {
+                    matgpu::Loader::over_indices(dataset, indices, space, for_load, batches)
+                }
+                None => matgpu::Loader::new(dataset, space, for_load, batches),
+            };
+            pads.iter().try_fold(loader?, |loader, (path, pad)| {
+                loader.pad_variable(path, pad.map_or(Padding::List, Padding::With))
+            })
+        });
+        Ok(Self(export.result(loader)?, export.clone()))
     }
 
     #[getter]
     fn sample_count(&self) -> usize {
         self.0.sample_count()
+    }
+
+    #[getter]
+    fn fingerprint(&self) -> u64 {
+        self.0.fingerprint()
     }
 
     fn __len__(&self) -> usize {
@@ -82,12 +88,13 @@ impl Loader {
         &self,
         py: Python,
         number: u64,
+        taken: usize,
         worker: (usize, usize, Option<u64>),
     ) -> PyResult<Epoch> {
         let loader = self.0.for_worker(worker.0, worker.1, worker.2).translated()?;
         let start = || match loader.space() {
-            Space::Device(_) => loader.epoch(number).map(Batches::Device),
-            _ => loader.epoch(number).map(Batches::Host),
+            Space::Device(_) => loader.resume(number, taken).map(Batches::Device),
+            _ => loader.resume(number, taken).map(Batches::Host),
         };
         Ok(Epoch(Mutex::new(Some(py.detach(start).translated()?)), self.1.clone()))
     }
@@ -100,14 +107,23 @@ enum Batches {
 
 /// The mutex only makes it `Sync`: PyO3 refuses a second thread before that could lock it.
 #[pyclass(module = "matgpu._native")]
-pub(crate) struct Epoch(Mutex<Option<Batches>>, Arc<[Wanted]>);
+pub(crate) struct Epoch(Mutex<Option<Batches>>, Arc<Export>);
 
-type Next<'py> = PyResult<Option<(Vec<usize>, Bound<'py, PyDict>)>>;
+type Next<'py> = PyResult<Option<Loaded<'py>>>;
 
 #[pymethods]
 impl Epoch {
     fn __iter__(this: PyRef<Self>) -> PyRef<Self> {
         this
+    }
+
+    /// The batches that are left.
+    fn __len__(&mut self) -> usize {
+        match self.0.get_mut() {
+            Ok(Some(Batches::Host(epoch))) => epoch.len(),
+            Ok(Some(Batches::Device(epoch))) => epoch.len(),
+            _ => 0,
+        }
     }
 
     fn __next__<'py>(&mut self, py: Python<'py>) -> Next<'py> {
@@ -122,12 +138,11 @@ impl Epoch {
 fn next<'py, A: Exported>(
     py: Python<'py>,
     epoch: &mut matgpu::Epoch<A>,
-    wanted: &[Wanted],
+    export: &Export,
 ) -> Next<'py> {
     while epoch.len() > 0 {
         if let Some(batch) = py.detach(|| epoch.next_within(SIGNAL_INTERVAL)) {
-            let Batch { indices, variables, .. } = batch.translated()?;
-            return Ok(Some((indices, values::dict(py, variables, wanted, false)?)));
+            return export.batch(py, batch.translated()).map(Some);
         }
         py.check_signals()?;
     }
