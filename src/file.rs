@@ -261,7 +261,7 @@ impl MatFile {
     /// The path to `field` of the struct at `path`. Writers other than MATLAB allow any character
     /// in a name, so the two cannot always be joined by a dot.
     pub fn field_path(&self, path: &str, field: &str) -> String {
-        crate::path::to_field(self.catalog(), path, field)
+        crate::select::path::to_field(self.catalog(), path, field)
     }
 
     pub(crate) fn catalog(&self) -> &Catalog {

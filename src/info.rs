@@ -10,8 +10,9 @@ use matgpu_format::{
 
 use crate::budget::MemoryBudget;
 use crate::select::Selector;
-use crate::subscripts::{Subset, children_within};
-use crate::{MatFile, path, read};
+use crate::select::path;
+use crate::select::subscripts::{Subset, children_within};
+use crate::{MatFile, read};
 
 /// A description of one value.
 #[derive(Clone, Debug, PartialEq)]

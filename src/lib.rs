@@ -34,12 +34,10 @@ mod file;
 mod index;
 mod info;
 mod options;
-mod path;
 mod progress;
 mod read;
 mod select;
 mod source;
-mod subscripts;
 mod sys;
 mod transfer;
 mod value;
@@ -48,9 +46,8 @@ mod write;
 
 pub use matgpu_core::{
     Arrangement, Complex, Element, ElementType, Error, ErrorKind, Layout, Order, Packing,
-    PitchRules, Result, Scalar, bf16, f16, pages::lock_limit, recurse,
+    PitchRules, Result, Scalar, bf16, f16, pages::lock_limit, recurse, stack_left,
 };
-
 pub use matgpu_core::{
     ByteSize, Printable, ShapeText, threads::dismiss_idle as dismiss_idle_threads,
 };
@@ -68,11 +65,10 @@ pub(crate) use crate::file::ClosedFile;
 pub use crate::file::{MatFile, load_many};
 pub use crate::info::{Info, InfoKind};
 pub use crate::options::{IndexWidth, Inflate, LoadOptions, Progress, Selection};
-pub use crate::transfer::Array;
-
-pub use crate::path::not_found;
+pub use crate::select::path::not_found;
 pub use crate::source::OpenOptions;
 pub use crate::sys::replace::Replacement;
+pub use crate::transfer::Array;
 pub use crate::value::*;
 pub use crate::variables::Variables;
 pub use crate::write::*;

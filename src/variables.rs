@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap, btree_map};
 
 use matgpu_core::{Error, Result};
 
+use crate::select::path;
 use crate::value::undecodable;
-use crate::{MatFile, Value, path};
+use crate::{MatFile, Value};
 
 impl MatFile {
     /// The name of the variable that `path` starts with.

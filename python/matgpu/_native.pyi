@@ -1,13 +1,12 @@
 from collections.abc import Callable, Sequence
 from os import PathLike
-from typing import Any, Literal, final
+from typing import Any, Literal, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._dataset import Loaded
 from ._loader import Schedule
-from ._native_save import *  # noqa: F403
 from ._options import Options, Wanted
 from ._out import Out
 
@@ -185,3 +184,14 @@ class Epoch:
     def __iter__(self) -> Epoch: ...
     def __len__(self) -> int: ...
     def __next__(self) -> Loaded: ...
+
+# The format, where to deflate, the threads, a stream's handle, and whether to sync.
+SaveOptions: TypeAlias = tuple[str, str, int | None, int | None, bool]
+
+def save(target: str | int, variables: dict[str, Any], options: SaveOptions) -> None: ...
+
+class Writer:
+    def __init__(self, path: str, options: SaveOptions) -> None: ...
+    def add(self, name: str, value: Any) -> None: ...
+    def append(self, name: str, frame: Any) -> None: ...
+    def close(self, keep: bool) -> None: ...

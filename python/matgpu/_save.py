@@ -10,7 +10,7 @@ from . import _native, _options
 from ._file import MatFile
 
 if TYPE_CHECKING:
-    from ._native_save import SaveOptions
+    from ._native import SaveOptions
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Format = Literal["auto", "4", "6", "7", "7.3"]

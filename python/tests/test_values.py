@@ -93,17 +93,23 @@ def test_objects_that_would_not_fit_are_a_memory_error(tmp_path, variable):
     assert "is available" in run_python(code, tmp_path / "a.mat")
 
 
-def test_deep_nesting_loads_on_a_small_stack(tmp_path):
+def test_deep_nesting_loads_or_is_an_error_on_a_small_stack(tmp_path):
     value = array_element(6, "", (1, 1), 9, struct.pack("d", 1))
     for level in range(255):
         value = array_element(1, "c" if level == 254 else "", (1, 1), None, value)
     (tmp_path / "a.mat").write_bytes(file_of(value))
     code = """
         import sys, threading, matgpu
-        threading.stack_size(256 << 10)
-        threading.Thread(target=lambda: print(list(matgpu.load(sys.argv[1], device="cpu")))).start()
+        def load():
+            try:
+                print(list(matgpu.load(sys.argv[1], device="cpu")))
+            except RecursionError as error:
+                print(error)
+        threading.stack_size(int(sys.argv[2]) << 10)
+        threading.Thread(target=load).start()
     """
-    assert run_python(code, tmp_path / "a.mat") == "['c']"
+    assert "threading.stack_size" in run_python(code, tmp_path / "a.mat", "256")
+    assert run_python(code, tmp_path / "a.mat", "2048") == "['c']"
 
 
 def test_ctrl_c_ends_the_wait_for_a_pipe(tmp_path):

@@ -2,7 +2,8 @@
 
 use matgpu_core::{Dims, ElementType, Error, Result, ShapeText, element_count};
 
-use crate::{Info, InfoKind, MatFile, Selection, path};
+use crate::select::path;
+use crate::{Info, InfoKind, MatFile, Selection};
 
 /// About how much of a v7 variable is inflated to reach any one byte. Orders depend on it, so it
 /// does not follow the spans that an index really has.

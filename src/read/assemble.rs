@@ -8,10 +8,11 @@ use super::context::Load;
 use super::plan::{Output, Walked, Warnings, fit_buffer};
 use super::request::Task;
 use super::sparse;
-use crate::subscripts::{Subset, children_within};
+use crate::select::path;
+use crate::select::subscripts::{Subset, children_within};
 use crate::transfer::UnfilledArray;
 use crate::value::Children;
-use crate::{Array, Cell, Sparse, Struct, Text, Value, path};
+use crate::{Array, Cell, Sparse, Struct, Text, Value};
 
 /// The value for request `number` of the task.
 pub(super) fn value<A: Array>(

@@ -8,7 +8,7 @@ use matgpu_cuda::Space;
 use matgpu_format::{CompressedVariable, Entry, Source};
 
 use crate::index::Slot;
-use crate::path::{self, Step};
+use crate::select::path::{self, Step};
 use crate::transfer::Target;
 use crate::{MatFile, Selection};
 

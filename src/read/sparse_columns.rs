@@ -8,7 +8,8 @@ use super::context::Load;
 use super::plan::Walked;
 use super::request::{Request, SparseParts};
 use super::sparse;
-use crate::{Array, IndexWidth, LoadOptions, Sparse, Value, path};
+use crate::select::path;
+use crate::{Array, IndexWidth, LoadOptions, Sparse, Value};
 
 /// The columns that `request` names, if it ends in subscripts on a sparse matrix.
 pub(super) fn named_by(request: &Request, walked: &Walked) -> Result<Option<Indices>> {

@@ -34,7 +34,7 @@ pub use indices::{Indices, Run, Span};
 pub use layout::{Arrangement, Layout, Order, Packing, PitchRules};
 pub use num_complex::Complex;
 pub use place::place;
-pub use stack::recurse;
+pub use stack::{recurse, stack_left};
 pub use text::{ByteSize, Printable, ShapeText};
 pub use trailer::{ZlibTrailer, join_adler32};
 pub use view::{StoredBox, View};

@@ -19,3 +19,8 @@ pub fn recurse<T>(level: impl FnOnce() -> T) -> T {
         stacker::maybe_grow(RED_ZONE, 8 * RED_ZONE, level)
     }
 }
+
+/// The bytes that are left on this thread's stack.
+pub fn stack_left() -> usize {
+    stacker::remaining_stack().unwrap_or(usize::MAX)
+}

@@ -1,11 +1,13 @@
 //! Loaded values as Python objects.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::{rc::Rc, sync::Arc};
 
 use matgpu::{
-    Array, HostArray, MemoryBudget, Scalar, Space, Sparse, Struct, Text, Value, Variables, recurse,
+    Array, HostArray, MemoryBudget, Scalar, Space, Sparse, Struct, Text, Value, Variables,
+    stack_left,
 };
+use pyo3::exceptions::PyRecursionError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString};
@@ -57,7 +59,8 @@ pub(crate) fn dict<'py, A: Exported>(
     warn(py, variables.warnings())?;
     let budget =
         MemoryBudget::new("conversion to Python's objects", "load fewer variables or a slice");
-    let converter = Converter { py, textures, budget, last_keys: RefCell::default() };
+    let converter =
+        Converter { py, textures, budget, depth: Cell::new(0), last_keys: RefCell::default() };
     let dict = PyDict::new(py);
     for (key, value) in variables {
         let object = match value {
@@ -87,6 +90,7 @@ struct Converter<'py> {
     py: Python<'py>,
     textures: bool,
     budget: MemoryBudget,
+    depth: Cell<usize>,
     /// The last struct's fields. Thousands in a row may have the same.
     last_keys: RefCell<(Vec<String>, Keys<'py>)>,
 }
@@ -121,6 +125,20 @@ impl<'py> Converter<'py> {
         }
     }
 
+    /// NumPy frees nested arrays by recursion, so the thread's own stack must have room for that.
+    fn nested<A: Exported>(&self, value: Value<A>) -> Object<'py> {
+        const UNCHECKED_LEVELS: usize = 8;
+        const STACK_PER_LEVEL: usize = 2 << 10;
+        let depth = self.depth.replace(self.depth.get() + 1);
+        if depth > UNCHECKED_LEVELS && stack_left() < depth * STACK_PER_LEVEL {
+            let message = "the value is nested too deeply for this thread's stack; raise threading.stack_size";
+            return Err(PyRecursionError::new_err(message));
+        }
+        let object = self.value(value);
+        self.depth.set(depth);
+        object
+    }
+
     /// Converts one child on each call. All the `[]` of a container become one object.
     fn children<A: Exported>(
         &self,
@@ -129,7 +147,7 @@ impl<'py> Converter<'py> {
     ) -> PyResult<impl FnMut() -> Object<'py>> {
         let empty = empty.map(|empty| self.value(*empty)).transpose()?;
         Ok(move || match values.next().expect("a container has a value for each place") {
-            Some(value) => recurse(|| self.value(value)),
+            Some(value) => self.nested(value),
             None => Ok(empty.clone().expect("a gap has an empty value")),
         })
     }

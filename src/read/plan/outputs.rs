@@ -13,7 +13,7 @@ use crate::IndexWidth;
 use crate::budget::Reservation;
 use crate::read::context::{Arenas, Load};
 use crate::read::request::Task;
-use crate::subscripts::{Subscripts, Subset};
+use crate::select::subscripts::{Subscripts, Subset};
 use crate::transfer::UnfilledArray;
 
 /// Its output, the copies that fill it and its alignment.

@@ -5,8 +5,8 @@ use std::mem;
 use matgpu_format::Container;
 use smallvec::SmallVec;
 
-use crate::path::{self, Choice, Step};
-use crate::subscripts::{Subscripts, Subset};
+use crate::select::path::{self, Choice, Step};
+use crate::select::subscripts::{Subscripts, Subset};
 
 /// Paths are known by their position in the list that it was made with.
 ///

@@ -3,7 +3,7 @@
 use matgpu_core::{Error, ErrorKind, Indices, Result, ShapeText, Span, element_count, recurse};
 use matgpu_format::{Catalog, Container, Entry, Fields, Kind, Node, quoted_field};
 
-use crate::subscripts::{Subscripts, Subset};
+use crate::select::subscripts::{Subscripts, Subset};
 use crate::value::undecodable;
 
 pub(crate) const STEP_STARTS: [char; 3] = ['.', '(', '{'];

@@ -1,0 +1,7 @@
+//! Which parts of a variable are wanted: paths, their subscripts, and following them during a walk.
+
+pub(crate) mod path;
+mod selector;
+pub(crate) mod subscripts;
+
+pub(crate) use self::selector::Selector;
