@@ -1,4 +1,4 @@
-// The kernels of the Rust examples. scripts/make_ptx.py compiles them.
+// The kernels of the Rust examples. scripts/make_kernels.py compiles them.
 
 // Thread (i, j) handles A(i+1, j+1). Neighbouring threads read neighbouring rows, so reads coalesce.
 extern "C" __global__ void square(float* a, size_t pitch_bytes, int rows, int cols) {

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use matgpu_core::{AddressRange, Error, ErrorKind, Result};
 
-use crate::driver::Kernel;
+use crate::driver::{Kernel, image};
 use crate::{DeviceBytes, Download, Gather, Gpu};
 
 /// The most bytes that become one block.
@@ -15,8 +15,7 @@ const PLAN_BYTES: usize = 2620;
 const WARP: u32 = 32;
 
 pub(crate) fn load_kernels(gpu: Gpu) -> Result<[Kernel; 2]> {
-    let ptx = include_str!("../../kernels/deflate.ptx");
-    Kernel::load_all(gpu, ptx, [c"plan_blocks", c"encode_blocks"])
+    Kernel::load_all(gpu, &image!("deflate"), [c"plan_blocks", c"encode_blocks"])
 }
 
 /// What the output is.

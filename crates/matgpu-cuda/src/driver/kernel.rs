@@ -4,11 +4,52 @@ use std::ffi::{CStr, CString};
 use std::ptr;
 
 use bytemuck::Pod;
-use cudarc::driver::sys::CUfunction;
+use cudarc::driver::sys::{CUfunction, CUmodule};
 use matgpu_core::Result;
 
 use super::{api, out};
 use crate::{Gpu, Stream};
+
+/// A module of `kernels/`: machine code for the common GPUs, and PTX for the driver to compile for others.
+pub(crate) struct Image {
+    pub fatbin: &'static Aligned<[u8]>,
+    pub ptx: &'static str,
+}
+
+#[repr(C, align(8))]
+pub(crate) struct Aligned<T: ?Sized>(pub T);
+
+macro_rules! image {
+    ($name:literal) => {
+        const {
+            $crate::driver::Image {
+                fatbin: &$crate::driver::Aligned(*include_bytes!(concat!(
+                    env!("CARGO_MANIFEST_DIR"),
+                    "/kernels/",
+                    $name,
+                    ".fatbin"
+                ))),
+                ptx: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/", $name, ".ptx")),
+            }
+        }
+    };
+}
+pub(crate) use image;
+
+impl Image {
+    /// Into the current context.
+    pub(crate) fn load(&self) -> Result<CUmodule> {
+        let load = |image: *const u8| {
+            // SAFETY: it is a whole fatbin, or NUL-terminated text.
+            out(
+                |module| unsafe { api::cuModuleLoadData(module, image.cast()) },
+                "load matgpu's kernels",
+            )
+        };
+        load(self.fatbin.0.as_ptr())
+            .or_else(|_| load(CString::new(self.ptx).expect("PTX is text").as_ptr().cast()))
+    }
+}
 
 /// One of our kernels. Each takes a single struct. Modules stay loaded until the process ends.
 #[derive(Clone, Copy)]
@@ -22,16 +63,11 @@ unsafe impl Sync for Kernel {}
 impl Kernel {
     pub(crate) fn load_all<const N: usize>(
         gpu: Gpu,
-        ptx: &str,
+        image: &Image,
         names: [&CStr; N],
     ) -> Result<[Self; N]> {
         let _context = gpu.enter()?;
-        let ptx = CString::new(ptx).expect("PTX is text");
-        // SAFETY: `ptx` is NUL-terminated text.
-        let module = out(
-            |module| unsafe { api::cuModuleLoadData(module, ptx.as_ptr().cast()) },
-            "load matgpu's kernels",
-        )?;
+        let module = image.load()?;
         let mut kernels = [Self(ptr::null_mut()); N];
         for (kernel, name) in kernels.iter_mut().zip(names) {
             // SAFETY: `module` was just loaded.

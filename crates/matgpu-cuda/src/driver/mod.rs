@@ -12,7 +12,7 @@ use matgpu_core::{Error, ErrorKind, Result};
 
 pub(crate) use self::api::Status;
 pub(crate) use self::context::{Context, Entered, device};
-pub(crate) use self::kernel::Kernel;
+pub(crate) use self::kernel::{Aligned, Image, Kernel, image};
 
 const OLDEST_DRIVER: i32 = 12_000;
 

@@ -27,7 +27,7 @@ use self::scratch::{Scratch, Sizes};
 use self::spans::Checkpoints;
 pub use self::spans::{Span, Spans};
 use self::window::Window;
-use crate::driver::Kernel;
+use crate::driver::{Kernel, image};
 use crate::{Gpu, Stream};
 
 /// Fills a buffer from an offset within the stream of that number.
@@ -72,7 +72,7 @@ pub fn damaged() -> Error {
 pub(crate) fn load_kernels(gpu: Gpu) -> Result<[Kernel; 5]> {
     let names =
         [c"find_starts", c"decode_segments", c"expand_tokens", c"resolve_links", c"sum_bytes"];
-    Kernel::load_all(gpu, include_str!("../../kernels/inflate.ptx"), names)
+    Kernel::load_all(gpu, &image!("inflate"), names)
 }
 
 /// Lets `consume` read the streams, and gives each one's status. When it returns, with an error

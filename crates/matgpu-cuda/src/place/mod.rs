@@ -5,16 +5,12 @@ mod plan;
 use matgpu_core::{Result, StridedCopy};
 
 use self::plan::{COPY_WORDS, DeviceCopy, MOST_AXES, MOST_ITEMS, Plan, THREADS, in_wide_words};
-use crate::driver::Kernel;
+use crate::driver::{Kernel, image};
 use crate::memory::Block;
 use crate::{Gpu, Stream};
 
 pub(crate) fn load_kernels(gpu: Gpu) -> Result<[Kernel; 2]> {
-    Kernel::load_all(
-        gpu,
-        include_str!("../../kernels/place.ptx"),
-        [c"place_direct", c"place_tiled"],
-    )
+    Kernel::load_all(gpu, &image!("place"), [c"place_direct", c"place_tiled"])
 }
 
 /// The copies for one kernel.

@@ -1,0 +1,1 @@
+// A module without kernels, for src/memory/fence.rs.
