@@ -32,6 +32,9 @@ pub(super) enum Data {
 /// A part's value, unless it filled memory, and its warnings.
 type Outcome = Result<(Option<Value<HostArray>>, Vec<String>)>;
 
+/// A numeric part's offset in the allocation, and its layout.
+type Place = Option<(usize, Layout)>;
+
 /// The one allocation for all numeric parts.
 pub(super) struct Allocation {
     pub host: Space,
@@ -60,7 +63,7 @@ pub(super) fn load(
     let bytes = Layout::tight(Scalar::U8.into(), &[len.max(least_bytes), 1])?;
     let memory = UnfilledArray::new(host, bytes, options)?;
 
-    let read = |(part, place): (&Part, &Option<(usize, Layout)>)| -> Result<Read> {
+    let read = |(part, place): (&Part, &Place)| -> Result<Read> {
         let Some((offset, layout)) = place else { return Ok((*part, None)) };
         let layout = stack::move_axis(layout, 0, dataset.axis(part.variable).unwrap_or(0))?;
         Ok((*part, Some((memory.target().part(*offset, layout.size_bytes()), layout))))
@@ -70,7 +73,7 @@ pub(super) fn load(
     drop(reads);
 
     let memory = Arc::new(memory.finish::<HostArray>());
-    let hold = |((part, place), outcome): ((&Part, Option<(usize, Layout)>), Outcome)| {
+    let hold = |((part, place), outcome): ((&Part, Place), Outcome)| {
         let (value, warnings) = outcome?;
         let data = match place {
             Some((offset, layout)) => {

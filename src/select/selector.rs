@@ -22,6 +22,8 @@ pub(crate) struct Selector<'a> {
 struct Frame<'a> {
     /// The paths that lead to this value, with their remaining steps.
     arriving: Vec<(usize, &'a [Step])>,
+    /// Those of them that end at it, each with its slice if it has one.
+    takers: SmallVec<(usize, Option<&'a Subscripts>), 1>,
     /// What those take from it, if it is a container. It is found on the first child.
     choices: Option<Choices<'a>>,
     /// The paths that ended above it, each with the number of levels since.
@@ -32,7 +34,9 @@ struct Frame<'a> {
 struct Choices<'a> {
     /// The paths that go on into one child, in order of its index. There may be thousands.
     onward: Vec<(usize, (usize, &'a [Step]))>,
-    /// The paths that end here, each with its elements if it does not want all.
+    /// The paths that end here and want one element, in order of that. There may be as many.
+    single: Vec<(usize, usize)>,
+    /// The other paths that end here, each with its elements if it does not want all.
     ending: Vec<(usize, Option<Subset>)>,
 }
 
@@ -42,7 +46,13 @@ impl<'a> Choices<'a> {
         for &(path, steps) in arriving {
             match steps.first().map(|_| path::choose(container, steps)) {
                 None => choices.ending.push((path, None)),
-                Some(Ok(Choice::Elements(subset))) => choices.ending.push((path, Some(subset))),
+                Some(Ok(Choice::Elements(subset))) => {
+                    match subset.next_from(0).filter(|first| subset.next_from(first + 1).is_none())
+                    {
+                        Some(element) => choices.single.push((element, path)),
+                        None => choices.ending.push((path, Some(subset))),
+                    }
+                }
                 Some(Ok(Choice::Child { index, steps: used })) => {
                     choices.onward.push((index, (path, &steps[used..])));
                 }
@@ -50,8 +60,29 @@ impl<'a> Choices<'a> {
             }
         }
         choices.onward.sort_by_key(|&(index, _)| index);
+        choices.single.sort_unstable();
         choices
     }
+}
+
+impl<'a> Frame<'a> {
+    fn reached_by(arriving: Vec<(usize, &'a [Step])>) -> Self {
+        let takers = arriving.iter().filter_map(|&(path, steps)| match steps {
+            [] => Some((path, None)),
+            [Step::Parentheses(subscripts)] => Some((path, Some(subscripts))),
+            _ => None,
+        });
+        Self { takers: takers.collect(), arriving, ..Self::default() }
+    }
+}
+
+/// Those of a sorted list whose keys are `key` or higher.
+fn from_key<T>(list: &[(usize, T)], key: usize) -> &[(usize, T)] {
+    &list[list.partition_point(|&(own, _)| own < key)..]
+}
+
+fn with_key<T: Copy>(list: &[(usize, T)], key: usize) -> impl Iterator<Item = T> {
+    from_key(list, key).iter().map_while(move |&(own, item)| (own == key).then_some(item))
 }
 
 impl<'a> Selector<'a> {
@@ -60,30 +91,26 @@ impl<'a> Selector<'a> {
         Self {
             is_done: smallvec::from_elem(false, arriving.len()),
             unfinished: arriving.len(),
-            frames: vec![Frame { arriving, ..Frame::default() }],
+            frames: vec![Frame::reached_by(arriving)],
         }
     }
 
     /// Enters a child if a path leads through it, or ended at most `depth` levels above it.
     pub(crate) fn enter(&mut self, parent: Container, index: usize, depth: usize) -> bool {
-        let Frame { arriving, choices, covering } =
+        let Frame { arriving, choices, covering, .. } =
             self.frames.last_mut().expect("the variable's frame stays");
-        let mut child = Frame {
-            covering: covering.iter().map(|&(path, levels)| (path, levels + 1)).collect(),
-            ..Frame::default()
-        };
+        let mut child = Frame::default();
         if !arriving.is_empty() {
-            let Choices { onward, ending } =
+            let Choices { onward, single, ending } =
                 choices.get_or_insert_with(|| Choices::new(parent, arriving));
-            let later = &onward[onward.partition_point(|&(own, _)| own < index)..];
-            child
-                .arriving
-                .extend(later.iter().map_while(|&(own, path)| (own == index).then_some(path)));
-            let has_child =
-                |subset: &Subset| subset.position(index / parent.children_per_element()).is_some();
+            child = Frame::reached_by(with_key(onward, index).collect());
+            let element = index / parent.children_per_element();
+            let has_child = |subset: &Subset| subset.position(element).is_some();
             let ending = ending.iter().filter(|(_, subset)| subset.as_ref().is_none_or(has_child));
-            child.covering.extend(ending.map(|&(path, _)| (path, 1)));
+            let ending = ending.map(|&(path, _)| path).chain(with_key(single, element));
+            child.covering.extend(ending.map(|path| (path, 1)));
         }
+        child.covering.extend(covering.iter().map(|&(path, levels)| (path, levels + 1)));
         child.covering.retain(|&(_, levels)| levels <= depth);
         let is_wanted = !child.arriving.is_empty() || !child.covering.is_empty();
         if is_wanted {
@@ -94,12 +121,12 @@ impl<'a> Selector<'a> {
 
     /// The first child from `index` on that [`enter`](Self::enter) may enter.
     pub(crate) fn next_child(&mut self, parent: Container, index: usize, depth: usize) -> usize {
-        let Frame { arriving, choices, covering } =
+        let Frame { arriving, choices, covering, .. } =
             self.frames.last_mut().expect("the variable's frame stays");
         if covering.iter().any(|&(_, levels)| levels < depth) {
             return index;
         }
-        let Choices { onward, ending } =
+        let Choices { onward, single, ending } =
             choices.get_or_insert_with(|| Choices::new(parent, arriving));
         let per_element = parent.children_per_element().max(1);
         let of_ending =
@@ -109,9 +136,10 @@ impl<'a> Selector<'a> {
                 }
                 None => Some(index),
             });
-        let of_onward =
-            onward.get(onward.partition_point(|&(own, _)| own < index)).map(|&(own, _)| own);
-        of_ending.chain(of_onward).min().unwrap_or(usize::MAX)
+        let of_single = from_key(single, index / per_element).first().filter(|_| depth > 0);
+        let of_single = of_single.map(|&(element, _)| (element * per_element).max(index));
+        let of_onward = from_key(onward, index).first().map(|&(own, _)| own);
+        of_ending.chain(of_single).chain(of_onward).min().unwrap_or(usize::MAX)
     }
 
     /// Whether no path wants all of the variable.
@@ -132,11 +160,6 @@ impl<'a> Selector<'a> {
     /// The paths that want the array at hand, each with its slice if it has one.
     pub(crate) fn takers(&self) -> impl Iterator<Item = (usize, Option<&'a Subscripts>)> {
         let frame = self.frames.last().expect("the variable's frame stays");
-        let ending = frame.arriving.iter().filter_map(|&(path, steps)| match steps {
-            [] => Some((path, None)),
-            [Step::Parentheses(subscripts)] => Some((path, Some(subscripts))),
-            _ => None,
-        });
-        ending.chain(frame.covering.iter().map(|&(path, _)| (path, None)))
+        frame.takers.iter().copied().chain(frame.covering.iter().map(|&(path, _)| (path, None)))
     }
 }

@@ -19,7 +19,7 @@ const FILES: usize = 4;
 /// Files of 10 MB, whose columns are the samples. Each starts with its own index.
 fn stacks() -> (Dataset, Vec<Arc<Counted>>) {
     let mut rng = fastrand::Rng::with_seed(0);
-    let value = |n: usize| if n % ROWS == 0 { (n / ROWS) as f64 } else { rng.f64() };
+    let value = |n: usize| if n.is_multiple_of(ROWS) { (n / ROWS) as f64 } else { rng.f64() };
     let values: Vec<_> = (0..ROWS * COLUMNS).map(value).collect();
     let writer = Writer::V7;
     let bytes = writer.file(&[writer.doubles("x", &[ROWS, COLUMNS], &values)]);

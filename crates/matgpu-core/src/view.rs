@@ -85,11 +85,10 @@ impl View {
         self.spans.iter().map(count).eq(self.shape.iter().copied().map(Some))
     }
 
-    /// Whether any wanted element may have an index in `range` on this axis of the array.
-    pub fn touches(&self, axis: usize, range: Range<usize>) -> bool {
+    /// The lowest index on this axis of the array, at least `from`, that a wanted element may have.
+    pub fn next_wanted(&self, axis: usize, from: usize) -> Option<usize> {
         let is_merged = axis + 1 >= self.spans.len() && self.spans.len() < self.shape.len();
-        is_merged
-            || self.spans[axis].0.next_from(range.start).is_some_and(|index| index < range.end)
+        if is_merged { Some(from) } else { self.spans[axis].0.next_from(from) }
     }
 
     /// For each dimension of the array, a range that holds every wanted index.

@@ -138,6 +138,7 @@ pub struct Fields(Arc<Names>);
 struct Names {
     class: Option<String>,
     fields: Vec<String>,
+    has_invalid_name: bool,
     /// The positions in order of name, made by the first search of a long list.
     sorted: OnceLock<Vec<u32>>,
 }
@@ -153,10 +154,10 @@ pub(crate) const INVALID_NAME: &str =
 
 /// Adds `#2`, `#3`... to a name from its second use on.
 pub(crate) fn number_repeats(names: &mut [String]) {
-    let mut taken: HashSet<String> = names.iter().cloned().collect();
-    if taken.len() == names.len() {
+    if names.iter().collect::<HashSet<_>>().len() == names.len() {
         return;
     }
+    let mut taken: HashSet<String> = names.iter().cloned().collect();
     let mut uses = HashMap::<String, usize>::new();
     for name in names {
         let count = uses.entry(name.clone()).or_default();
@@ -175,7 +176,9 @@ impl Fields {
     pub fn new(class: Option<&str>, mut names: Vec<String>) -> Self {
         number_repeats(&mut names);
         let class = class.map(str::to_owned);
-        Self(Arc::new(Names { class, fields: names, sorted: OnceLock::new() }))
+        let has_invalid_name =
+            names.iter().any(|name| !name.is_ascii() && name.contains(char::REPLACEMENT_CHARACTER));
+        Self(Arc::new(Names { class, fields: names, has_invalid_name, sorted: OnceLock::new() }))
     }
 
     /// The position of the field with this name.
@@ -206,7 +209,7 @@ impl Fields {
 
     /// Tells the visitor if a name was changed in the reading.
     pub(crate) fn report_invalid(&self, visitor: &mut dyn Visitor) {
-        if self.names().iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER)) {
+        if self.0.has_invalid_name {
             visitor.warn(None, INVALID_NAME);
         }
     }

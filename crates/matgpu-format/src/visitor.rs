@@ -81,9 +81,9 @@ pub trait Visitor {
         None
     }
 
-    /// Whether any wanted index on this axis may be in `range`.
-    fn touches(&self, _id: ArrayId, _axis: usize, _range: Range<usize>) -> bool {
-        true
+    /// The lowest index on this axis, at least `from`, that may be wanted.
+    fn next_wanted(&self, _id: ArrayId, _axis: usize, from: usize) -> usize {
+        from
     }
 
     /// One stored piece of an array.

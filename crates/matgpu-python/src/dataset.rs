@@ -38,7 +38,13 @@ pub(crate) type Loaded<'py> = (Vec<usize>, Bound<'py, PyDict>, HashMap<String, V
 impl Export {
     /// A file object's own exception in place of the error that it caused.
     pub(crate) fn result<T>(&self, result: PyResult<T>) -> PyResult<T> {
-        result.or_else(|error| self.raised.iter().fold(Err(error), |result, one| one.or(result)))
+        result.or_else(|error| {
+            let mut result = Err(error);
+            for one in &self.raised {
+                result = one.or(result);
+            }
+            result
+        })
     }
 
     pub(crate) fn batch<'py, A: Exported>(

@@ -146,12 +146,10 @@ impl<'a, S: PieceSink<'a>> Visitor for Planner<'a, '_, S> {
         })
     }
 
-    fn touches(&self, id: ArrayId, axis: usize, range: Range<usize>) -> bool {
-        self.load.discards
-            || self
-                .routes
-                .iter()
-                .any(|route| route.id == id && route.view.touches(axis, range.clone()))
+    fn next_wanted(&self, id: ArrayId, axis: usize, from: usize) -> usize {
+        let routes = self.routes.iter().filter(|route| route.id == id);
+        let each = routes.filter_map(|route| route.view.next_wanted(axis, from));
+        if self.load.discards { from } else { each.min().unwrap_or(usize::MAX) }
     }
 
     fn piece(&mut self, id: ArrayId, piece: Piece) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Turns the storage of a dataset into [`Piece`]s.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use matgpu_core::{Dims, Encoding, Error, Result};
 
@@ -8,15 +9,14 @@ use super::hdf5::{Chunk, Chunking, Dataset, Layout, MetadataReader};
 use crate::lookups::Key;
 use crate::zlib::LARGEST_RATIO;
 use crate::{ArrayId, Filter, Filters, Piece, Stored, Visitor};
-use std::sync::Arc;
 
 /// Takes the pieces of a dataset.
 pub(super) trait Receiver {
     fn take(&mut self, piece: Piece) -> Result<()>;
 
-    /// Whether it may want a piece that has this range on this axis.
-    fn touches(&self, _axis: usize, _range: Range<usize>) -> bool {
-        true
+    /// As [`Visitor::next_wanted`].
+    fn next_wanted(&self, _axis: usize, from: usize) -> usize {
+        from
     }
 }
 
@@ -33,8 +33,8 @@ impl Receiver for ToVisitor<'_> {
         self.0.piece(self.1, piece)
     }
 
-    fn touches(&self, axis: usize, range: Range<usize>) -> bool {
-        self.0.touches(self.1, axis, range)
+    fn next_wanted(&self, axis: usize, from: usize) -> usize {
+        self.0.next_wanted(self.1, axis, from)
     }
 }
 
@@ -114,10 +114,18 @@ impl Grid<'_> {
     fn cover(&mut self, chunks: &[Chunk], axis: usize) -> Result<()> {
         let whole = self.wanted[axis].clone();
         let mut covered = whole.start;
-        let mut rest = &chunks[chunks.partition_point(|chunk| chunk.origin[axis] < whole.start)..];
-        while let Some(start) =
-            rest.first().map(|chunk| chunk.origin[axis]).filter(|&start| start < whole.end)
-        {
+        let (mut rest, step) = (chunks, self.chunking.extent[axis]);
+        loop {
+            let next = self.receiver.next_wanted(axis, covered);
+            covered = covered.max(next - next % step).min(whole.end);
+            if rest.first().is_some_and(|chunk| chunk.origin[axis] < covered) {
+                rest = &rest[rest.partition_point(|chunk| chunk.origin[axis] < covered)..];
+            }
+            let Some(start) =
+                rest.first().map(|chunk| chunk.origin[axis]).filter(|&start| start < whole.end)
+            else {
+                break;
+            };
             let layer;
             (layer, rest) = rest.split_at(if axis == 0 {
                 1
@@ -125,10 +133,7 @@ impl Grid<'_> {
                 rest.partition_point(|chunk| chunk.origin[axis] == start)
             });
             self.fill(axis, covered..start)?;
-            covered = (start + self.chunking.extent[axis]).min(whole.end);
-            if !self.receiver.touches(axis, start..covered) {
-                continue;
-            }
+            covered = (start + step).min(whole.end);
             if axis == 0 {
                 let piece = self.piece(&layer[0])?;
                 self.receiver.take(piece)?;

@@ -184,18 +184,18 @@ impl<'a> Walk<'a> {
         may_be_array: bool,
     ) -> Result<Group> {
         let (mut names, links) = (self.field_names(names)?, group.links(self.arrays.metadata)?);
-        let mut positions: HashMap<_, _> =
-            links.iter().map(|link| (&link.name, (link.target, false))).collect();
-        let mut targets = Vec::with_capacity(links.len());
+        let positions: HashMap<_, _> = links.iter().map(|link| &link.name).zip(0..).collect();
+        let (mut targets, mut is_listed) =
+            (Vec::with_capacity(links.len()), vec![false; links.len()]);
         // A member deleted through HDF5 stays in the list, and one added that way is not in it.
         names.retain(|name| {
-            let Some((target, is_listed)) = positions.get_mut(name) else { return false };
-            *is_listed = true;
-            targets.push(*target);
+            let Some(&position) = positions.get(name) else { return false };
+            is_listed[position] = true;
+            targets.push(links[position].target);
             true
         });
-        for link in links.iter().filter(|link| !positions[&link.name].1) {
-            names.push(link.name.clone());
+        for (link, _) in links.into_iter().zip(is_listed).filter(|&(_, is_listed)| !is_listed) {
+            names.push(link.name);
             targets.push(link.target);
         }
 
