@@ -78,12 +78,19 @@ impl Workload {
         threads: usize,
     ) -> usize {
         /// Long runs are copied as quickly as they could be shared out.
-        const HIGHEST_RATIO: usize = 100;
+        const HIGHEST_RATIO: f64 = 100.0;
         let share = (threads as f64 * core_seconds(compressed, inflated) / self.core_seconds)
             .round() as usize;
-        let useful =
-            if inflated / HIGHEST_RATIO > compressed { 1 } else { compressed / BYTES_PER_SHARE };
-        share.min(useful).min(threads).clamp(1, MOST_SHARING)
+        let share = share.min(compressed / BYTES_PER_SHARE).min(threads).min(MOST_SHARING);
+        // Sharing takes more work in all: next to none more for literals, and fivefold for long matches.
+        let least = match inflated as f64 / compressed as f64 {
+            ..=1.0 | HIGHEST_RATIO.. => return 1,
+            ..1.5 => 2,
+            ..2.5 => 3,
+            ..16.0 => 5,
+            _ => 7,
+        };
+        if share >= least { share } else { 1 }
     }
 
     /// A stream that is long enough to share is quicker on the GPU even so.

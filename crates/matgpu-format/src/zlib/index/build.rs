@@ -30,18 +30,17 @@ impl Checkpoint {
         }
     }
 
-    /// It keeps only the `used` ranges of the window, which then shrinks to a fraction.
+    /// It keeps only the `used` bytes of the window, which then shrinks to a fraction.
     pub(in crate::zlib) fn sparse(
         bit: u64,
         byte: u8,
         window: &[u8; HISTORY],
-        used: impl Iterator<Item = Range<usize>>,
+        used: impl Iterator<Item = usize>,
     ) -> Self {
         /// A number may start in these bytes and end after them.
         const LAST_SCALAR: Range<usize> = HISTORY - size_of::<u64>()..HISTORY;
         let mut kept = vec![0; HISTORY];
-        used.chain([LAST_SCALAR])
-            .for_each(|range| kept[range.clone()].copy_from_slice(&window[range]));
+        used.chain(LAST_SCALAR).for_each(|index| kept[index] = window[index]);
         let mut room = vec![0; 2 * HISTORY];
         let deflated = Encoder::new(Format::Deflate, Level::FASTEST)
             .compress(&kept, &mut room, Flush::Sync)

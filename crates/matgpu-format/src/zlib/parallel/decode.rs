@@ -1,19 +1,18 @@
-//! Decodes the blocks of a [`Segment`]: literals go to their places, and matches are only noted.
+//! Decodes the blocks of a [`Segment`]: into bytes, and markers for what comes from its history.
 //!
 //! Each symbol's position depends on the one before, which leaves most of a core idle. So two
 //! segments are decoded in step.
 
 use super::huffman::{
-    self, CodeLengths, DISTANCE_BITS, END_OF_BLOCK, INVALID, LITERAL, LITERAL_BITS, Table,
+    self, CodeLengths, DISTANCE_BITS, END_OF_BLOCK, INVALID, LITERAL, LITERAL_BITS, SUBTABLE, Table,
 };
-use super::huffman::{extra_bits, look_up, peek};
-use super::segment::{Match, SLACK, Segment};
-use crate::zlib::HISTORY;
+use super::huffman::{look_up, peek};
+use super::segment::{PREFIX, SLACK, Segment};
 
 /// A segment ends at the first block boundary after this much output.
 const ENOUGH_OUTPUT: usize = 2 << 20;
 /// A stream with a longer block is left to the inflater that needs only a window.
-const LONGEST_OUTPUT: usize = 24 << 20;
+const LONGEST_OUTPUT: usize = 16 << 20;
 
 /// Reuse one: its tables are large.
 pub(super) struct Decoder {
@@ -49,7 +48,7 @@ impl<'a> Job<'a> {
         origin: u64,
         bits: std::ops::Range<usize>,
     ) -> Self {
-        segment.restart(origin + bits.start as u64);
+        segment.restart(origin + bits.start as u64, decoder.input[bits.start / 8]);
         Self {
             decoder,
             segment,
@@ -57,6 +56,7 @@ impl<'a> Job<'a> {
             bit: bits.start,
             stop_bit: bits.end,
             is_in_block: false,
+
             has_failed: false,
         }
     }
@@ -77,7 +77,7 @@ impl<'a> Job<'a> {
     pub(super) fn run_until(mut self, len: usize) {
         while self.segment.len < len && self.prepare() {
             let mut cursor = self.cursor();
-            while cursor.step() && cursor.position < HISTORY + len {}
+            while cursor.step() && cursor.position < PREFIX + len {}
             let pause = cursor.pause();
             self.resume(pause);
         }
@@ -112,7 +112,6 @@ impl<'a> Job<'a> {
     fn start_block(&mut self) -> Option<()> {
         let Decoder { input, tables } = self.decoder;
         let header = peek(input, self.bit)?;
-        self.segment.note_block(self.origin + self.bit as u64, input[self.bit / 8]);
         (self.segment.is_last, self.bit) = (header & 1 == 1, self.bit + 3);
         let code = match header >> 1 & 3 {
             0 => {
@@ -135,21 +134,13 @@ impl<'a> Job<'a> {
 
     #[inline(always)]
     fn cursor(&mut self) -> Cursor<'_> {
-        let (Decoder { input, tables }, Segment { bytes, matches, len, .. }) =
+        let (Decoder { input, tables }, Segment { symbols, len, .. }) =
             (&*self.decoder, &mut *self.segment);
-        Cursor {
-            input,
-            tables,
-            output: bytes,
-            matches,
-            bit: self.bit,
-            position: HISTORY + *len,
-            flags: 0,
-        }
+        Cursor { input, tables, output: symbols, bit: self.bit, position: PREFIX + *len, flags: 0 }
     }
 
     fn resume(&mut self, (bit, position, flags): (usize, usize, u32)) {
-        (self.bit, self.segment.len) = (bit, position - HISTORY);
+        (self.bit, self.segment.len) = (bit, position - PREFIX);
         self.is_in_block = flags & END_OF_BLOCK == 0;
         self.has_failed = flags & INVALID != 0;
     }
@@ -159,8 +150,7 @@ impl<'a> Job<'a> {
 struct Cursor<'a> {
     input: &'a [u8],
     tables: &'a [Table; 2],
-    output: &'a mut [u8],
-    matches: &'a mut Vec<Match>,
+    output: &'a mut [u16],
     bit: usize,
     position: usize,
     /// Those of the entry that stopped it.
@@ -173,59 +163,86 @@ impl Cursor<'_> {
     fn step(&mut self) -> bool {
         /// As many as one read of the input surely holds.
         const LITERALS: usize = 5;
-        let (Some(mut bits), Some(places)) = (
-            peek(self.input, self.bit),
-            self.output.get_mut(self.position..self.position + LITERALS),
-        ) else {
+        let (Some(mut bits), Some(room)) =
+            (peek(self.input, self.bit), self.output.get_mut(self.position..self.position + SLACK))
+        else {
             return false;
         };
-        for (count, place) in places.iter_mut().enumerate() {
+        // The low byte of a sum of entries is that of their lengths.
+        let mut sum = 0_u32;
+        for (count, place) in room[..LITERALS].iter_mut().enumerate() {
             let entry = self.tables[0][bits as usize % (1 << LITERAL_BITS)];
             if entry & LITERAL == 0 {
-                self.position += count;
-                return self.other_symbol();
+                (self.position, self.bit) =
+                    (self.position + count, self.bit + usize::from(sum as u8));
+                let bits = if count == 0 { Some(bits) } else { peek(self.input, self.bit) };
+                return bits.is_some_and(|bits| self.other_symbol(entry, bits));
             }
-            *place = (entry >> 16) as u8;
-            bits = bits.wrapping_shr(entry);
-            self.bit += usize::from(entry as u8);
+            *place = (entry >> 16) as u16;
+            (bits, sum) = (bits.wrapping_shr(entry), sum.wrapping_add(entry));
         }
-        self.position += LITERALS;
+        (self.position, self.bit) = (self.position + LITERALS, self.bit + usize::from(sum as u8));
         true
     }
 
     #[inline(always)]
-    fn other_symbol(&mut self) -> bool {
-        let Some(mut bits) = peek(self.input, self.bit) else { return false };
-        let entry = look_up(&self.tables[0], LITERAL_BITS, bits);
+    fn other_symbol(&mut self, mut entry: u32, mut bits: u64) -> bool {
         let mut take = |entry: u32, bits: &mut u64| {
-            let value = huffman::value(entry, bits.wrapping_shr(entry));
-            let len = u32::from(entry as u8) + extra_bits(entry);
-            (*bits, self.bit) = (bits.wrapping_shr(len), self.bit + len as usize);
+            let value = huffman::value(entry, *bits);
+            (*bits, self.bit) = (bits.wrapping_shr(entry), self.bit + usize::from(entry as u8));
             value
         };
-        let value = take(entry, &mut bits);
-        if entry & (LITERAL | END_OF_BLOCK | INVALID) != 0 {
-            if entry & LITERAL == 0 {
+        if entry & (SUBTABLE | END_OF_BLOCK | INVALID) != 0 {
+            entry = look_up(&self.tables[0], LITERAL_BITS, bits);
+            if entry & LITERAL != 0 {
+                self.output[self.position] = take(entry, &mut bits) as u16;
+                self.position += 1;
+                return true;
+            } else if entry & (END_OF_BLOCK | INVALID) != 0 {
+                take(entry, &mut bits);
                 self.flags = entry;
                 return false;
             }
-            self.output[self.position] = value as u8;
-            self.position += 1;
-            return true;
         }
+        let len = take(entry, &mut bits);
         let entry = look_up(&self.tables[1], DISTANCE_BITS, bits);
         if entry & INVALID != 0 {
             self.flags = INVALID;
             return false;
         }
-        let distance = take(entry, &mut bits) as u16;
-        self.matches.push(Match { position: self.position as u32, len: value as u16, distance });
-        self.position += value;
+        let distance = take(entry, &mut bits);
+        copy_match(self.output, self.position, distance, len);
+        self.position += len;
         true
     }
 
     #[inline(always)]
     fn pause(&self) -> (usize, usize, u32) {
         (self.bit, self.position, self.flags)
+    }
+}
+
+/// Whole steps are quicker than an exact copy, and what they run over is not yet decoded.
+#[inline(always)]
+fn copy_match(symbols: &mut [u16], mut to: usize, mut distance: usize, len: usize) {
+    const STEP: usize = 8;
+    let end = to + len;
+    if distance < STEP {
+        for place in to..to + len.min(STEP) {
+            symbols[place] = symbols[place - distance];
+        }
+        if len <= STEP {
+            return;
+        }
+        (to, distance) = (to + STEP, STEP.next_multiple_of(distance));
+    }
+    loop {
+        let window = &mut symbols[to - distance..to + 2 * STEP];
+        window.copy_within(..STEP, distance);
+        window.copy_within(STEP..2 * STEP, distance + STEP);
+        to += 2 * STEP;
+        if to >= end {
+            return;
+        }
     }
 }

@@ -1,14 +1,14 @@
 //! The Huffman codes of a deflate block: reading their description, and tables to decode them by.
 
-/// An entry has the bits of its code in its low byte, the number of extra bits in the next four
-/// bits, these flags, and its value in the high half.
+/// An entry has the length of its code and extra bits in its low byte, that of the code alone in the
+/// next four bits, these flags, and its value in the high half.
 pub(super) const LITERAL: u32 = 1 << 15;
 pub(super) const SUBTABLE: u32 = 1 << 14;
 pub(super) const END_OF_BLOCK: u32 = 1 << 13;
 pub(super) const INVALID: u32 = 1 << 12;
 
 pub(super) const LITERAL_BITS: u32 = 11;
-pub(super) const DISTANCE_BITS: u32 = 8;
+pub(super) const DISTANCE_BITS: u32 = 9;
 /// Room for the first level and for subtables of any code. Few codes touch much of it.
 const TABLE_LEN: usize = 8 << 10;
 
@@ -24,18 +24,14 @@ pub(super) fn peek(input: &[u8], bit: usize) -> Option<u64> {
 #[inline(always)]
 pub(super) fn look_up(table: &Table, first_bits: u32, bits: u64) -> u32 {
     let entry = table[bits as usize % (1 << first_bits)];
-    if entry & SUBTABLE == 0 { entry } else { table[value(entry, bits >> first_bits) % TABLE_LEN] }
+    if entry & SUBTABLE == 0 { entry } else { table[value(entry, bits) % TABLE_LEN] }
 }
 
-/// An entry's value, plus its extra bits from the start of `bits`.
+/// An entry's value, plus the extra bits that follow its code at the start of `bits`.
 #[inline(always)]
 pub(super) fn value(entry: u32, bits: u64) -> usize {
-    (entry >> 16) as usize + (bits as usize & ((1 << extra_bits(entry)) - 1))
-}
-
-#[inline(always)]
-pub(super) fn extra_bits(entry: u32) -> u32 {
-    entry >> 8 & 15
+    let own_bits = bits & !u64::MAX.wrapping_shl(entry);
+    (entry >> 16) as usize + (own_bits >> (entry >> 8 & 15)) as usize
 }
 
 /// The lengths of the literal and length code, and then those of the distance code.
@@ -103,7 +99,7 @@ impl CodeLengths {
     }
 
     pub(super) fn fill_tables(&self, [literal_table, distance_table]: &mut [Table; 2]) {
-        let entry = |value: usize, extra: usize| (value << 16 | extra << 8) as u32;
+        let entry = |value: usize, extra: usize| (value << 16 | extra) as u32;
         let [literals, distances] = self.parts();
         fill(literal_table, LITERAL_BITS, literals, |symbol| match symbol {
             ..256 => entry(symbol, 0) | LITERAL,
@@ -147,15 +143,18 @@ fn fill(table: &mut [u32], first_bits: u32, lengths: &[u8], entry: impl Fn(usize
             table.copy_within(..1 << (length - 1), 1 << (length - 1));
         }
         for &symbol in &by_length[ends[length as usize - 1]..ends[length as usize]] {
-            let (bits, entry) =
-                ((code.reverse_bits() >> (32 - length)) as usize, entry(symbol.into()) | length);
+            let (bits, entry) = (
+                (code.reverse_bits() >> (32 - length)) as usize,
+                entry(symbol.into()) + (length << 8 | length),
+            );
             code += 1;
             if length <= first_bits {
                 table[bits] = entry;
                 continue;
             }
             if table[bits % first_len] == INVALID {
-                table[bits % first_len] = (used as u32) << 16 | SUBTABLE | more_bits << 8;
+                table[bits % first_len] =
+                    (used as u32) << 16 | SUBTABLE | first_bits << 8 | longest;
                 used += 1 << more_bits;
             }
             let subtable = &mut table[used - (1 << more_bits)..used];

@@ -3,7 +3,7 @@
 //! The stream is cut at even distances. A thread finds the first block after a cut and decodes
 //! from there to the first block boundary after the next, without knowing the bytes before. Each
 //! segment that starts where the one before it ended is then *linked*: it gets its history, which
-//! takes microseconds. Any thread can now resolve its matches and sum it. Where no segment starts
+//! takes microseconds. Any thread can now resolve its markers and sum it. Where no segment starts
 //! at the end of the chain, one thread decodes on from there.
 //!
 //! It never has the last word. Whatever it fails on is left to [`StreamInput`](super::StreamInput).
@@ -31,6 +31,9 @@ use crate::Source;
 /// How far past its end a segment's input is read. zlib's blocks are shorter.
 const OVERLAP: u64 = 96 << 10;
 
+/// About what a segment inflates to, so that it stays in a core's cache.
+const OUTPUT_LEN: u64 = 512 << 10;
+
 /// Shares out the work on one stream. Its reader may leave a `J` to be done with any segment.
 pub struct SegmentScheduler<'a, J> {
     source: ReadOnce<'a>,
@@ -38,7 +41,6 @@ pub struct SegmentScheduler<'a, J> {
     bytes: Range<u64>,
     cut_len: u64,
     most_segments: usize,
-    checkpoint_spacing: Option<usize>,
     state: Mutex<State<J>>,
     changed: Condvar,
 }
@@ -56,6 +58,10 @@ struct State<J> {
     jobs: VecDeque<(Arc<Segment>, J)>,
     unfinished_jobs: usize,
     spare: Vec<Segment>,
+    /// The distance between checkpoints, and the position from which the next is due.
+    checkpoints: Option<(u64, u64)>,
+    /// The latest cuts after which no block was found.
+    misses: u64,
     outcome: Option<Result<()>>,
 }
 
@@ -71,11 +77,7 @@ struct ChainEnd {
 }
 
 /// One thread's buffers.
-#[derive(Default)]
-struct Scratch {
-    decoders: [Decoder; 2],
-    origins: Vec<u16>,
-}
+type Scratch = [Decoder; 2];
 
 type Guard<'s, J> = MutexGuard<'s, State<J>>;
 
@@ -96,9 +98,10 @@ impl<'a, J> SegmentScheduler<'a, J> {
         let bytes = bytes.start + HEADER_LEN as u64..bytes.end;
         let len = bytes.end.saturating_sub(bytes.start).max(1);
         let ratio = (inflated_len / len).max(1);
-        let cut_len =
-            ((768 << 10) / ratio).min(len / (4 * threads as u64)).clamp(48 << 10, 512 << 10);
-        let most_segments = (((96 << 20) / (cut_len * ratio)) as usize).clamp(2, 3 * threads + 2);
+        let output_len =
+            checkpoint_spacing.map_or(OUTPUT_LEN, |spacing| OUTPUT_LEN.min(spacing as u64));
+        let cut_len = (output_len / ratio).min(len / (4 * threads as u64)).max(48 << 10);
+        let most_segments = (((64 << 20) / (cut_len * ratio)) as usize).clamp(2, 3 * threads + 2);
         let chain = ChainEnd { bit: bytes.start * 8, position: 0, history: Box::new([0; HISTORY]) };
         let state = Mutex::new(State {
             cuts: VecDeque::new(),
@@ -110,6 +113,8 @@ impl<'a, J> SegmentScheduler<'a, J> {
             jobs: VecDeque::new(),
             unfinished_jobs: 0,
             spare: Vec::new(),
+            checkpoints: checkpoint_spacing.map(|spacing| (spacing as u64 * 3 / 4, 0)),
+            misses: 0,
             outcome: None,
         });
         Self {
@@ -117,7 +122,6 @@ impl<'a, J> SegmentScheduler<'a, J> {
             bytes,
             cut_len,
             most_segments,
-            checkpoint_spacing,
             state,
             changed: Condvar::new(),
         }
@@ -164,7 +168,7 @@ impl<'a, J> SegmentScheduler<'a, J> {
                 done
             } else if let Some((number, mut segment)) = state.unresolved.pop_front() {
                 drop(state);
-                let is_sound = segment.resolve(self.checkpoint_spacing);
+                let is_sound = segment.resolve();
                 let mut state = self.lock();
                 let place = number - state.first_linked;
                 state.linked[place] = is_sound.then_some(segment);
@@ -234,13 +238,12 @@ impl<'a, J> SegmentScheduler<'a, J> {
     ) -> Result<()> {
         let mut segment = state.spare.pop().unwrap_or_default();
         drop(state);
-        let (start, decoder) = (end.bit / 8, &mut scratch.decoders[0]);
+        let (start, decoder) = (end.bit / 8, &mut scratch[0]);
         let stop_bit = stop_bit.min(self.bytes.end * 8 + 1);
         for overlap in [OVERLAP, 16 * OVERLAP, 128 * OVERLAP] {
             read_input(&self.source, start..self.bytes.end.min(stop_bit / 8 + overlap), decoder)?;
             let bits = end.bit as usize % 8..(stop_bit - start * 8) as usize;
             if Job::new(decoder, &mut segment, start * 8, bits).run() {
-                segment.trace_tail(&mut scratch.origins);
                 self.lock().append(segment, end);
                 return Ok(());
             }
@@ -254,11 +257,13 @@ impl<'a, J> SegmentScheduler<'a, J> {
         let numbers = (first..first + 2).filter(|&number| self.cut_start(number) < self.bytes.end);
         let mut segments: Vec<_> = numbers.map(|_| state.spare.pop().unwrap_or_default()).collect();
         state.cuts.extend(segments.iter().map(|_| Cut::Decoding));
+        // Stored and fixed blocks cannot be found, and searching takes longer than decoding them.
+        let searches = state.misses < 4 || first % 32 < 2;
         drop(state);
 
         let mut jobs = [None, None];
         for (index, (segment, decoder)) in
-            segments.iter_mut().zip(&mut scratch.decoders).enumerate()
+            segments.iter_mut().zip(scratch).enumerate().filter(|_| searches)
         {
             let [start, end] = [0, 1].map(|next| self.cut_start(first + index as u64 + next));
             read_input(&self.source, start..self.bytes.end.min(end + OVERLAP), decoder)?;
@@ -274,11 +279,9 @@ impl<'a, J> SegmentScheduler<'a, J> {
             [Some(one), Some(other)] => one.run_pair(other),
             jobs => jobs.map(|job| job.is_some_and(Job::run)),
         };
-        for ((mut segment, is_whole), number) in segments.into_iter().zip(are_whole).zip(first..) {
-            if is_whole {
-                segment.trace_tail(&mut scratch.origins);
-            }
-            let state = &mut *self.lock();
+        let state = &mut *self.lock();
+        for ((segment, is_whole), number) in segments.into_iter().zip(are_whole).zip(first..) {
+            state.misses = if is_whole { 0 } else { state.misses + 1 };
             let mut segment = Some(segment);
             state.spare.extend(segment.take_if(|_| !is_whole));
             state.cuts[(number - state.first_cut) as usize] = Cut::Decoded(segment);
@@ -290,6 +293,15 @@ impl<'a, J> SegmentScheduler<'a, J> {
 impl<J> State<J> {
     fn append(&mut self, mut segment: Segment, mut end: ChainEnd) {
         segment.link(end.position, &mut end.history);
+        // What the blocks after a checkpoint take from before it must be known from this segment.
+        let may_start_span = self.first_linked + self.linked.len() == 0 || segment.len >= HISTORY;
+        segment.starts_span = false;
+        if let Some((spacing, due)) = &mut self.checkpoints
+            && may_start_span
+            && end.position >= *due
+        {
+            (segment.starts_span, *due) = (true, end.position + *spacing);
+        }
         (end.bit, end.position) = (segment.end_bit, end.position + segment.len as u64);
         self.chain = (!segment.is_last).then_some(end);
         self.unresolved.push_back((self.first_linked + self.linked.len(), segment));
@@ -327,7 +339,7 @@ pub fn checkpoint_at(
             .run_until(HISTORY);
     }
     Ok(match segment.len >= HISTORY {
-        true => Checkpoint::sparse(bit, byte, window, segment.references(0)),
+        true => Checkpoint::sparse(bit, byte, window, segment.references()),
         false => Checkpoint::whole(bit, byte, window),
     })
 }

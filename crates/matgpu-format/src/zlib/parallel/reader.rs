@@ -83,7 +83,7 @@ impl<'s, 'a, J> SegmentReader<'s, 'a, J> {
             state.first_linked += 1;
             next
         })?;
-        for part in next.parts.drain(..) {
+        if let Some(part) = next.part.take() {
             self.adler = join_adler32(self.adler, part.adler, part.len);
             if let Some(index) = &mut self.index {
                 index.add(part);
