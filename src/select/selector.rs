@@ -23,9 +23,9 @@ struct Frame<'a> {
     /// The paths that lead to this value, with their remaining steps.
     arriving: Vec<(usize, &'a [Step])>,
     /// Those of them that end at it, each with its slice if it has one.
-    takers: SmallVec<(usize, Option<&'a Subscripts>), 1>,
+    takers: Vec<(usize, Option<&'a Subscripts>)>,
     /// What those take from it, if it is a container. It is found on the first child.
-    choices: Option<Choices<'a>>,
+    choices: Option<Box<Choices<'a>>>,
     /// The paths that ended above it, each with the number of levels since.
     covering: SmallVec<(usize, usize), 1>,
 }
@@ -102,7 +102,7 @@ impl<'a> Selector<'a> {
         let mut child = Frame::default();
         if !arriving.is_empty() {
             let Choices { onward, single, ending } =
-                choices.get_or_insert_with(|| Choices::new(parent, arriving));
+                &**choices.get_or_insert_with(|| Box::new(Choices::new(parent, arriving)));
             child = Frame::reached_by(with_key(onward, index).collect());
             let element = index / parent.children_per_element();
             let has_child = |subset: &Subset| subset.position(element).is_some();
@@ -127,7 +127,7 @@ impl<'a> Selector<'a> {
             return index;
         }
         let Choices { onward, single, ending } =
-            choices.get_or_insert_with(|| Choices::new(parent, arriving));
+            &**choices.get_or_insert_with(|| Box::new(Choices::new(parent, arriving)));
         let per_element = parent.children_per_element().max(1);
         let of_ending =
             ending.iter().filter(|_| depth > 0).filter_map(|(_, subset)| match subset {

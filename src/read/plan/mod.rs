@@ -11,7 +11,6 @@ use std::ops::Range;
 use matgpu_core::{ElementType, Result, StoredBox};
 use matgpu_cuda::Inflater;
 use matgpu_format::{ArrayId, Container, Input, Node, Piece, Role, Stored, Visitor, WalkContext};
-use smallvec::SmallVec;
 
 pub(super) use self::chunk::Chunk;
 pub(super) use self::outputs::{Output, Outputs, fit_buffer};
@@ -44,7 +43,7 @@ pub(super) struct Planner<'a, 'w, S> {
     selector: Selector<'a>,
     outputs: Outputs<'a>,
     /// For the arrays of the value at hand.
-    routes: SmallVec<Route<'a>, 1>,
+    routes: Vec<Route<'a>>,
     work: Work<'a>,
     warnings: Warnings,
     sink: S,
@@ -62,7 +61,7 @@ impl<'a, 'w, S: PieceSink<'a>> Planner<'a, 'w, S> {
             worker,
             selector: Selector::new(task.requests.iter().map(|(_, request)| &request.steps[..])),
             outputs: Outputs::new(load, task, S::INFLATER),
-            routes: SmallVec::new(),
+            routes: Vec::new(),
             work: Work::default(),
             warnings: Vec::new(),
             sink,
@@ -125,12 +124,13 @@ impl<'a, S: PieceSink<'a>> Visitor for Planner<'a, '_, S> {
             self.load.monitor.advance(0)?;
         }
         for taker in self.selector.takers() {
-            self.routes.extend(self.outputs.add(
+            self.outputs.add(
                 id,
                 taker,
                 (role, element, shape),
                 &mut self.worker.arenas,
-            )?);
+                &mut self.routes,
+            )?;
         }
         Ok(id)
     }

@@ -45,14 +45,15 @@ impl<'a> Outputs<'a> {
         Self { load, task, inflater, fitted: BTreeSet::new(), list, reservation }
     }
 
-    /// Adds request `number`'s output for an array, and gives the way there unless the data is discarded.
+    /// Adds request `number`'s output for an array, and its route unless the data is discarded.
     pub(super) fn add(
         &mut self,
         id: ArrayId,
         (number, slice): (usize, Option<&Subscripts>),
         (role, stored, shape): (Role, ElementType, &[usize]),
         arenas: &mut Arenas,
-    ) -> Result<Option<Route<'a>>> {
+        routes: &mut Vec<Route<'a>>,
+    ) -> Result<()> {
         let (load, request) = (self.load, self.task.requests[number].1);
         let is_sparse = !matches!(role, Role::Dense | Role::Text);
         let subset = match (&request.sparse_parts, role) {
@@ -86,12 +87,13 @@ impl<'a> Outputs<'a> {
             None => View::whole(stored.scalar, layout),
         };
         self.reservation.keep(BOOKKEEPING_PER_ARRAY)?;
-        let (array, route) = match request.buffer.as_deref() {
+        let array = match request.buffer.as_deref() {
             // A container's arrays would all be written there, by several threads at once.
             Some(_) if !self.fitted.insert(number) => return Err(not_dense()),
             Some((target, layout)) => {
                 let view = view_in(&fit_buffer(layout, role, element, wanted_shape)?);
-                (None, Some(Route { id, view, target: target.clone() }))
+                routes.push(Route { id, view, target: target.clone() });
+                None
             }
             None => {
                 let layout =
@@ -100,16 +102,18 @@ impl<'a> Outputs<'a> {
                     .spend(layout.size_bytes(), !matches!(arena.space(), Space::Device(_)))?;
                 let mut array = UnfilledArray::in_arena(arena, layout)?;
                 array.inflater = self.inflater;
-                let route = (!is_discarded).then(|| Route {
-                    id,
-                    view: view_in(array.layout()),
-                    target: array.target(),
-                });
-                (Some(array), route)
+                if !is_discarded {
+                    routes.push(Route {
+                        id,
+                        view: view_in(array.layout()),
+                        target: array.target(),
+                    });
+                }
+                Some(array)
             }
         };
         self.list.push(Output { id, request: number, array });
-        Ok(route)
+        Ok(())
     }
 }
 
