@@ -10,10 +10,11 @@ use matgpu_cuda::{DeviceArray, Gpu, HostArray, Space};
 use matgpu_format::{Catalog, Limits, Source, Version};
 
 use crate::index::FileIndexes;
+use crate::objects::{Decoding, SubsystemCache};
 use crate::read::{self, Request};
 use crate::source::{DiskFile, Origin};
 use crate::sys::stamp::Identity;
-use crate::{Array, Buffer, Info, LoadOptions, OpenOptions, Selection, Variables};
+use crate::{Array, Buffer, Info, LoadOptions, MemoryBudget, OpenOptions, Selection, Variables};
 
 /// A MAT-file of any version. It is cheap to clone, and threads and forked processes can share it.
 #[derive(Clone)]
@@ -25,6 +26,7 @@ struct Opened {
     disk: Option<Arc<DiskFile>>,
     fingerprint: u64,
     indexes: Arc<FileIndexes>,
+    subsystem: Arc<SubsystemCache>,
     /// The path that it can be opened at again, and what was there.
     place: Option<(PathBuf, Identity)>,
 }
@@ -117,6 +119,7 @@ impl MatFile {
             disk,
             fingerprint,
             indexes,
+            subsystem: Arc::default(),
             place,
         })))
     }
@@ -124,6 +127,7 @@ impl MatFile {
     /// One that was not opened by its path, or had to be unpacked, stays as it is.
     pub(crate) fn closed(&self) -> ClosedFile {
         ClosedFile(if self.0.place.is_some() {
+            self.0.subsystem.close();
             self.over(Arc::new([]), None)
         } else {
             self.clone()
@@ -139,12 +143,17 @@ impl MatFile {
             disk,
             fingerprint: *fingerprint,
             indexes,
+            subsystem: self.0.subsystem.clone(),
             place,
         }))
     }
 
     pub(crate) fn indexes(&self) -> &Arc<FileIndexes> {
         &self.0.indexes
+    }
+
+    pub(crate) fn subsystem_cache(&self) -> &Arc<SubsystemCache> {
+        &self.0.subsystem
     }
 
     /// A hash of its first bytes and of its variables' names and places, as they were on opening.
@@ -187,7 +196,8 @@ impl MatFile {
     /// Describes what is at `path`, and `depth` levels of what is inside it, without loading it.
     ///
     /// A variable's own class and shape cost nothing. Looking inside a compressed v7 variable
-    /// inflates it up to the last header that is needed, and a second look indexes it.
+    /// inflates it up to the last header that is needed, and a second look indexes it. An object's
+    /// shape is in the file's subsystem, which the first look at any object reads.
     pub fn info(&self, path: &str, depth: usize) -> Result<Info> {
         crate::info::describe(self, path, depth).map_err(|error| error.in_file(self.name()))
     }
@@ -237,8 +247,12 @@ impl MatFile {
         };
         let mut errors: Vec<_> = self.damage().collect();
         let mut warnings = self.named_warnings();
-        if let Some(subsystem) = self.catalog().subsystem().filter(|entry| entry.head.is_ok()) {
-            errors.extend(read::discard(vec![Request::whole(self, subsystem)], options).err());
+        let budget = &MemoryBudget::for_load(None);
+        match (Decoding { file: self, options, budget }).subsystem() {
+            Err(error) if error.kind() != ErrorKind::Unsupported => {
+                errors.push(error.in_file(self.name()));
+            }
+            _ => {}
         }
         match check(&mut self.names()) {
             Ok(found) => warnings.extend(found),

@@ -3,16 +3,18 @@
 use std::ops::Range;
 
 use matgpu_core::{ElementType, Result, element_count, recurse};
+use matgpu_format::objects::{Form, Native, Payload};
 use matgpu_format::{
     ArrayId, Catalog, Container, Fields, Filter, Kind, Node, Piece, Role, Stored, Version, Visitor,
     quoted_field,
 };
 
 use crate::budget::MemoryBudget;
+use crate::objects::{Decoding, Objects};
 use crate::select::Selector;
 use crate::select::path;
 use crate::select::subscripts::{Subset, children_within};
-use crate::{MatFile, read};
+use crate::{LoadOptions, MatFile, read};
 
 /// A description of one value.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,13 +30,16 @@ pub struct Info {
     pub compressed: bool,
     /// The shape of the chunks in which a v7.3 array is stored, if it is.
     pub chunk_shape: Option<Vec<usize>>,
+    /// Why an object is opaque, if objects of its class are not always so.
+    pub fault: Option<String>,
     /// What is inside, as deep as was asked, each with what it adds to the path: `.x`, `{3}` or
     /// `(2).x`. Cells that hold `[]` are left out.
     pub children: Vec<(String, Info)>,
 }
 
-/// What an [`Info`] describes.
+/// What an [`Info`] describes. Later releases may add kinds.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 #[allow(missing_docs)]
 pub enum InfoKind {
     /// A numeric or logical array.
@@ -47,8 +52,59 @@ pub enum InfoKind {
     Cell,
     /// A struct array or an old-style object. `fields` may be empty at depth 0.
     Struct { fields: Vec<String> },
-    /// An object that cannot be decoded.
+    /// A `string` array, with this many UTF-16 units unless it is a slice.
+    Strings { units: Option<usize> },
+    /// A `datetime` array.
+    Datetime { time_zone: Option<String> },
+    /// A `duration` array.
+    Duration,
+    /// A `categorical` array.
+    Categorical,
+    /// An array of an enumeration's members.
+    Enumeration,
+    /// A `table` or `timetable`, whose row times are its first column.
+    Table { columns: Vec<String> },
+    /// A `containers.Map` or `dictionary`, with its keys as paths name them.
+    Map { keys: Vec<String> },
+    /// One object of any other class.
+    Object { properties: Vec<String> },
+    /// An array of those.
+    ObjectArray,
+    /// A function handle, or an object that cannot be decoded.
     Opaque,
+}
+
+impl InfoKind {
+    /// The names of a struct's fields, a table's columns, a map's keys or an object's properties.
+    pub fn names(&self) -> &[String] {
+        match self {
+            Self::Struct { fields: names }
+            | Self::Table { columns: names }
+            | Self::Map { keys: names }
+            | Self::Object { properties: names } => names,
+            _ => &[],
+        }
+    }
+
+    fn of_fields(fields: &Fields, is_whole: bool) -> Self {
+        let names = fields.names().to_vec();
+        match fields.form() {
+            None => Self::Struct { fields: names },
+            Some(Form::Object | Form::Wrapper) => Self::Object { properties: names },
+            Some(Form::Array) => Self::ObjectArray,
+            Some(Form::Table(_)) => Self::Table { columns: names },
+            Some(Form::Map(_)) => Self::Map { keys: names },
+            Some(Form::Native(Native::Strings(array))) => {
+                Self::Strings { units: is_whole.then(|| array.unit_count()) }
+            }
+            Some(Form::Native(Native::Datetime(times))) => {
+                Self::Datetime { time_zone: times.time_zone().map(String::from) }
+            }
+            Some(Form::Native(Native::Duration(_))) => Self::Duration,
+            Some(Form::Native(Native::Categorical(_))) => Self::Categorical,
+            Some(Form::Native(Native::Enumeration(_))) => Self::Enumeration,
+        }
+    }
 }
 
 impl Info {
@@ -57,6 +113,13 @@ impl Info {
         match self.kind {
             InfoKind::Array(element) => element_count(&self.shape)?.checked_mul(element.size()),
             InfoKind::Text => element_count(&self.shape)?.checked_mul(2),
+            InfoKind::Strings { units } => units?.checked_mul(2),
+            InfoKind::Datetime { .. } | InfoKind::Duration => {
+                element_count(&self.shape)?.checked_mul(size_of::<i64>())
+            }
+            InfoKind::Categorical | InfoKind::Enumeration => {
+                element_count(&self.shape)?.checked_mul(size_of::<i32>())
+            }
             InfoKind::Sparse { element, nonzeros } => nonzeros?
                 .checked_mul(element.size() + 4)?
                 .checked_add(self.shape[1].checked_add(1)?.checked_mul(4)?),
@@ -70,15 +133,22 @@ pub(crate) fn describe(file: &MatFile, path: &str, depth: usize) -> Result<Info>
     let (entry, steps) = path::parse(catalog, path)?;
     let describe = || {
         let head = entry.head.as_ref().map_err(Clone::clone)?;
+        let (options, budget) = (&LoadOptions::new(), &MemoryBudget::for_listing());
         let mut lister = Lister {
+            decoding: Decoding { file, options, budget },
+            objects: None,
             selector: Selector::new([&steps[..]].into_iter()),
             depth,
             looks_at_pieces: catalog.version() != Version::V4,
             in_stream: entry.stream().is_some(),
             arrays: Vec::new(),
-            budget: MemoryBudget::for_listing(),
+            budget,
         };
-        let is_outside = head.container().is_none() || depth == 0 && steps.is_empty();
+        let is_outside = match head.kind {
+            Kind::Container { .. } => depth == 0 && steps.is_empty(),
+            Kind::Opaque { .. } => false,
+            _ => true,
+        };
         // Other writers than MATLAB count bytes or code points, so only the text tells its width.
         let is_short_text =
             matches!(head.kind, Kind::Text { .. }) && element_count(&head.shape) < Some(1 << 20);
@@ -112,11 +182,13 @@ fn respell_taken_paths(catalog: &Catalog, path: &str, info: &mut Info) {
 
 struct Lister<'a> {
     selector: Selector<'a>,
+    decoding: Decoding<'a>,
+    objects: Objects,
     depth: usize,
     looks_at_pieces: bool,
     in_stream: bool,
     arrays: Vec<Storage>,
-    budget: MemoryBudget,
+    budget: &'a MemoryBudget,
 }
 
 struct Storage {
@@ -141,7 +213,7 @@ impl Lister<'_> {
                 let names = fields.names();
                 let len = names.iter().map(String::len).sum();
                 self.budget.keep(Fields::footprint(names.len(), len))?;
-                (InfoKind::Struct { fields: names.to_vec() }, None)
+                (InfoKind::of_fields(fields, subset.is_none()), None)
             }
             Kind::Opaque { .. } => (InfoKind::Opaque, None),
         };
@@ -170,7 +242,14 @@ impl Lister<'_> {
         let has_compressed_child = children.iter().any(|(_, child): &(_, Info)| child.compressed);
         Ok(Info {
             class: node.class().to_owned(),
-            shape: shape.to_vec(),
+            shape: match node.container() {
+                Some(container) if subset.is_none() => container.matlab_shape().to_vec(),
+                _ => shape.to_vec(),
+            },
+            fault: match &node.kind {
+                Kind::Opaque { fault, .. } => fault.as_ref().map(|fault| fault.reason.clone()),
+                _ => None,
+            },
             kind,
             compressed: self.in_stream
                 || has_compressed_child
@@ -189,6 +268,22 @@ impl Visitor for Lister<'_> {
 
     fn next_child(&mut self, parent: Container<'_>, index: usize) -> usize {
         self.selector.next_child(parent, index, self.depth)
+    }
+
+    fn enter_if_named(&mut self, parent: Container<'_>, index: usize) -> bool {
+        self.selector.enter(parent, index, 0)
+    }
+
+    fn takes_value(&self) -> bool {
+        self.selector.takers().next().is_some()
+    }
+
+    fn wants_objects(&self) -> bool {
+        true
+    }
+
+    fn object(&mut self, payload: Payload) -> Result<Node> {
+        self.decoding.describe(payload, self, |lister| &mut lister.objects)
     }
 
     fn is_selective(&self) -> bool {

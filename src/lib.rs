@@ -33,6 +33,7 @@ pub mod cli;
 mod file;
 mod index;
 mod info;
+mod objects;
 mod options;
 mod progress;
 mod read;

@@ -18,6 +18,7 @@ from ._load import load, load_mat_pinned
 from ._loader import Batch, Loader
 from ._native import VERSION as _VERSION
 from ._native import DeviceArray, HostMemory, Texture, device_count, release_cached_memory
+from ._objects import Categorical, Object, Table
 from ._save import Writer, create, save
 from ._structs import StructArray
 from ._values import Opaque, Sparse
@@ -28,6 +29,7 @@ _os.register_at_fork(before=_native.dismiss_idle_threads)
 __version__ = _VERSION
 __all__ = [
     "Batch",
+    "Categorical",
     "CudaError",
     "Dataset",
     "DeviceArray",
@@ -36,9 +38,11 @@ __all__ = [
     "MatError",
     "MatFile",
     "MatWarning",
+    "Object",
     "Opaque",
     "Sparse",
     "StructArray",
+    "Table",
     "Texture",
     "Variable",
     "Writer",

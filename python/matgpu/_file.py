@@ -13,9 +13,12 @@ from numpy.typing import NDArray
 from . import _indexing, _native
 from ._errors import MatError
 from ._load import load
+from ._objects import reshaped
 from ._options import Names
 from ._sources import Source, is_path, open_native, rereadable
 from ._values import compare
+
+_MAPPINGS = ("table", "map", "object")
 
 
 class MatFile(Mapping[str, "Variable"]):
@@ -121,13 +124,14 @@ class Variable:
     file: MatFile
     #: MATLAB's path to it.
     path: str
-    #: "array", "text", "sparse", "cell", "struct" or "opaque".
+    #: "array", "text", "sparse", "cell", "struct" or "opaque"; or for an object "string", "datetime",
+    #: "duration", "categorical", "enumeration", "table", "map", "object" or "object_array".
     kind: str
     #: What MATLAB's `class` would say.
     matlab_class: str
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    #: Those of a struct.
+    #: Those of a struct, or a table's columns, a map's keys or an object's properties.
     fields: tuple[str, ...] = ()
     #: Whether the data of an array is compressed in the file.
     compressed: bool = False
@@ -188,25 +192,31 @@ class Variable:
             subscripts, rest = _indexing.columns(index, self.shape)
             part = self.file.load(self.path + subscripts, device="cpu").popitem()[1]
             return part if rest is None else part[rest]
-        if self.kind in ("text", "opaque"):
+        if self.kind in ("text", "opaque", *_MAPPINGS):
             whole = self.load(device="cpu")
             return (
                 whole if index is ... or (isinstance(index, tuple) and not index) else whole[index]
             )
         cut = _indexing.cut(index, self.shape)
         path = self.path + cut.subscripts
-        return np.reshape(self.file.load(path, device="cpu")[path], cut.shape)[(*cut.rest,)]
+        return reshaped(self.file.load(path, device="cpu")[path], cut.shape)[(*cut.rest,)]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("a variable in a file reaches NumPy only by being loaded")
-        array = np.asarray(self.load(device="cpu"), dtype)
+        if self.kind in _MAPPINGS:
+            raise TypeError(f"a {self.matlab_class} object is no array; index it by a name")
+        whole = self.load(device="cpu")
+        is_bare = self.kind in ("string", "enumeration")
+        array = np.asarray(reshaped(whole, self.shape) if is_bare else whole, dtype)
         return array.reshape(self.shape) if self.kind == "struct" else array
 
     def __contains__(self, item: Any) -> bool:
         """Whether a struct has this field, or any other value has this element."""
-        if self.kind == "struct":
+        if self.kind in ("struct", "table", "object"):
             return item in self.fields
+        if self.kind in ("string", "enumeration"):
+            return item in np.asarray(self)
         return item in self.load(device="cpu")
 
     def __eq__(self, other: Any) -> Any:
@@ -227,6 +237,8 @@ class Variable:
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
+        if self.kind in _MAPPINGS:
+            return iter(self.fields)
         # Indexing row by row would read most of the variable for each.
         return iter(np.asarray(self))
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ._dtypes import element_type
 from ._file import Variable
 from ._out import _row_major
+from ._objects import Categorical, Object, Table
 from ._structs import StructArray
 from ._values import EmptyText, Opaque, Sparse
 
@@ -42,6 +43,8 @@ def describe(value: Any) -> Form:
         return "as", np.frombuffer(value, np.uint8)
     if isinstance(value, Variable):
         return "variable", value.file._file, value.path
+    if isinstance(value, Table | Object | Categorical):
+        raise TypeError(_refusal(value))
     if isinstance(value, Mapping):
         return "as", dict(value)
     if isinstance(value, list | tuple):
@@ -51,6 +54,14 @@ def describe(value: Any) -> Form:
     if isinstance(value, Sparse):
         return "sparse", value.shape, value.indptr, value.indices, value.data
     return _foreign(value)
+
+
+def _refusal(value: Table | Object | Categorical) -> str:
+    """Saved as the mapping or the array that it resembles, it would not come back as itself."""
+    if isinstance(value, Categorical):
+        return "a categorical cannot be saved; save its .codes and .categories"
+    remedy = "its .data" if value.class_name in ("gpuArray", "dlarray") else "dict(it), a struct"
+    return f"a {value.class_name} object cannot be saved; leave it out, or save {remedy}"
 
 
 def _integer(value: int) -> NDArray[Any]:
@@ -113,6 +124,8 @@ def _numpy(array: NDArray[Any]) -> Form:
     array = np.asarray(array)
     if kind == "O":
         return "cell", shape, array.ravel("F").tolist()
+    if kind in "Mm":
+        raise TypeError("times cannot be saved; save their .astype('int64') or .astype(str)")
     if kind in "UST":
         return _text(array.astype(str) if kind == "S" else array)
     is_complex = names == ("real", "imag") and array.dtype[0].name in _SCALARS - {"bool"}

@@ -16,7 +16,7 @@ from ._structs import StructArray
 
 @dataclass(frozen=True)
 class Opaque:
-    """A function handle or a classdef object, such as a table, which matgpu cannot decode."""
+    """A function handle, an object of Java or COM, or one that a warning says is not decoded."""
 
     class_name: str
 

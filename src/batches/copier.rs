@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use matgpu_core::{Dims, Layout, Result, Scalar, StridedCopy, recurse};
+use matgpu_core::{Dims, Layout, Result, Scalar, StridedCopy, element_count, recurse};
 use matgpu_cuda::{HostArray, Space};
 
 use crate::transfer::{Target, UnfilledArray};
 use crate::value::Children;
-use crate::{Cell, LoadOptions, Sparse, Struct, Text, Value};
+use crate::{Cell, LoadOptions, Native, Sparse, Struct, Text, Value};
 
 /// It allocates the new arrays in `space`, and notes the copies that will fill them.
 pub(super) struct Copier<'a> {
@@ -17,7 +17,7 @@ pub(super) struct Copier<'a> {
 }
 
 impl<'a> Copier<'a> {
-    /// One element of a struct vector, or one slice of a char array.
+    /// One element of a vector of structs or objects, or one slice of text, times or categories.
     pub(super) fn slice(
         &mut self,
         value: &'a Value<HostArray>,
@@ -32,7 +32,12 @@ impl<'a> Copier<'a> {
                 Ok(Value::Struct(Struct { fields: array.fields.clone(), children }))
             }
             Value::Text(text) => text_part(text, Some((axis, index))).map(Value::Text),
-            _ => unreachable!("no other kind has slices that are values"),
+            Value::ObjectArray(array) => {
+                self.copy(array.get(index).expect("a part has an element for each of its samples"))
+            }
+            _ if let Some(array) = value.to_native() => Ok(native_part(&array, axis, index).into()),
+            // A path to one element of an array of objects gives that element.
+            _ => self.copy(value),
         }
     }
 
@@ -50,11 +55,12 @@ impl<'a> Copier<'a> {
             Value::Cell(cells) => {
                 Value::Cell(Cell(self.copy_children(all(&cells.0), cells.shape())?))
             }
-            Value::Struct(array) => Value::Struct(Struct {
-                fields: array.fields.clone(),
-                children: self.copy_children(all(&array.children), array.shape())?,
-            }),
             Value::Opaque { class } => Value::Opaque { class: class.clone() },
+            _ if let Some(array) = value.members() => {
+                let children = self.copy_children(all(&array.children), array.shape())?;
+                Struct { fields: array.fields.clone(), children }.into_value()
+            }
+            _ => value.to_native().expect("any other value is a native array").into(),
         })
     }
 
@@ -80,6 +86,21 @@ impl<'a> Copier<'a> {
         let (shape, len) = (shape.into(), range.len());
         Ok(Box::new(Children { shape, len, assigned, empty: empty.map(Box::new) }))
     }
+}
+
+/// The slice of an array with this axis and index. A vector becomes a row.
+fn native_part(array: &Native, axis: usize, index: usize) -> Native {
+    let mut shape = Dims::from(array.shape());
+    if axis >= shape.len() {
+        return array.clone();
+    }
+    let count = shape.remove(axis);
+    let [run, runs] = [&shape[..axis], &shape[axis..]].map(|part| element_count(part).unwrap_or(0));
+    let indices = (0..runs).flat_map(|outer| ((outer * count + index) * run..).take(run));
+    if shape.len() == 1 {
+        shape.insert(0, 1);
+    }
+    array.take(&shape, &indices.collect::<Vec<_>>())
 }
 
 /// A copy of a char array, or of its slice with this axis and index. A vector becomes a row.

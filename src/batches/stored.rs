@@ -1,6 +1,7 @@
 //! One variable of one file: the form of its samples, and what it costs to read them one by one.
 
 use matgpu_core::{Dims, ElementType, Error, Result, ShapeText, element_count};
+use matgpu_format::Kind;
 
 use crate::select::path;
 use crate::{Info, InfoKind, MatFile, Selection};
@@ -54,6 +55,10 @@ impl Description {
             .transpose()
             .map_err(|error| error.within(&selection.path).in_file(file.name()))?;
         let (entry, _) = path::parse(file.catalog(), &selection.path)?;
+        // The stream of an object holds only a reference, and the subsystem's holds its data.
+        let is_object =
+            entry.head.as_ref().is_ok_and(|head| matches!(head.kind, Kind::Opaque { .. }));
+        let entry = file.catalog().subsystem().filter(|_| is_object).unwrap_or(entry);
         let stream_bytes = entry.stream().map(|stream| stream.sizes().1);
         Ok(Self { info, element, stream_bytes })
     }
@@ -96,12 +101,28 @@ impl Description {
             (InfoKind::Text, _, None) => Ok(self.info.bytes()),
             (_, _, None) => Ok(None),
             (InfoKind::Text, ..) => Ok(Some(elements.saturating_mul(2))),
-            (InfoKind::Cell | InfoKind::Struct { .. }, ..) if elements == 1 || count == 0 => {
+            (
+                InfoKind::Strings { .. }
+                | InfoKind::Datetime { .. }
+                | InfoKind::Duration
+                | InfoKind::Categorical
+                | InfoKind::Enumeration,
+                ..,
+            ) => Ok(Some(self.info.bytes().unwrap_or(0) / count.max(1) + ELEMENT_BYTES)),
+            (InfoKind::Table { .. }, ..) => refuse("so name its columns, as in .name"),
+            (InfoKind::Map { .. } | InfoKind::Object { .. }, ..) => {
+                refuse("so name what is in it, as in .name, or take it whole")
+            }
+            (InfoKind::Cell | InfoKind::Struct { .. } | InfoKind::ObjectArray, ..)
+                if elements == 1 || count == 0 =>
+            {
                 Ok(self.stream_bytes.map(|bytes| bytes / count.max(1) + ELEMENT_BYTES))
             }
-            (InfoKind::Cell | InfoKind::Struct { .. }, _, Some(axis)) => refuse(&format!(
-                "and a sample must be one element; name a vector along axis {axis}, as (:,1) or (1,:) does"
-            )),
+            (InfoKind::Cell | InfoKind::Struct { .. } | InfoKind::ObjectArray, _, Some(axis)) => {
+                refuse(&format!(
+                    "and a sample must be one element; name a vector along axis {axis}, as (:,1) or (1,:) does"
+                ))
+            }
             (InfoKind::Sparse { .. }, ..) => refuse("which is sparse and can only come whole"),
             _ => refuse("which cannot be decoded"),
         }

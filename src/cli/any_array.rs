@@ -129,6 +129,7 @@ pub(super) fn totals(value: &Value<AnyArray>) -> (usize, usize) {
             let parts = [&matrix.column_starts, &matrix.row_indices, &matrix.values];
             return (1, parts.iter().map(|part| part.layout().data_bytes()).sum());
         }
+        _ if let Some(array) = value.to_native() => return (1, array.bytes()),
         _ => value.container(),
     };
     let Some(container) = container else { return (1, 0) };

@@ -108,12 +108,13 @@ impl Command {
         let class = match info.kind {
             InfoKind::Array(element) => class_text(element, false),
             InfoKind::Sparse { element, .. } => class_text(element, true),
+            InfoKind::Datetime { time_zone: Some(ref zone) } => format!("datetime in {zone}"),
             _ => info.class.clone(),
         };
         let storage = [
             info.compressed.then(|| "compressed".to_owned()),
             info.chunk_shape.as_ref().map(|shape| format!("chunks of {}", ShapeText(shape))),
-            (info.kind == InfoKind::Opaque).then(|| not_decoded(&info.class)),
+            (info.kind == InfoKind::Opaque).then(|| not_decoded(info.fault.as_deref())),
         ];
         table.push(&[
             "  ".repeat(level) + path,
@@ -125,6 +126,7 @@ impl Command {
         let most = match &info.kind {
             _ if self.depth.is_some() => usize::MAX,
             InfoKind::Struct { fields } => MOST_ELEMENTS.next_multiple_of(fields.len().max(1)),
+            InfoKind::Table { .. } | InfoKind::Object { .. } => usize::MAX,
             _ => MOST_ELEMENTS,
         };
         for (step, child) in info.children.iter().take(most) {
@@ -173,6 +175,10 @@ struct Described<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     chunk_shape: Option<&'a [usize]>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    time_zone: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fault: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     children: Option<Children<'a>>,
 }
 
@@ -199,6 +205,15 @@ impl<'a> Described<'a> {
             InfoKind::Text => ("text", None, None),
             InfoKind::Cell => ("cell", None, None),
             InfoKind::Struct { .. } => ("struct", None, None),
+            InfoKind::Strings { .. } => ("string", None, None),
+            InfoKind::Datetime { .. } => ("datetime", None, None),
+            InfoKind::Duration => ("duration", None, None),
+            InfoKind::Categorical => ("categorical", None, None),
+            InfoKind::Enumeration => ("enumeration", None, None),
+            InfoKind::Table { .. } => ("table", None, None),
+            InfoKind::Map { .. } => ("map", None, None),
+            InfoKind::Object { .. } => ("object", None, None),
+            InfoKind::ObjectArray => ("object_array", None, None),
             InfoKind::Opaque => ("opaque", None, None),
         };
         Self {
@@ -212,6 +227,11 @@ impl<'a> Described<'a> {
             compressed: info.compressed,
             dtype: element.map(|element| element.to_string()),
             nnz,
+            time_zone: match &info.kind {
+                InfoKind::Datetime { time_zone } => time_zone.as_deref(),
+                _ => None,
+            },
+            fault: info.fault.as_deref(),
             chunk_shape: info.chunk_shape.as_deref(),
         }
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
-use crate::{ByteSize, ElementType, LoadOptions, MatFile, Printable, remedy_for};
+use crate::{ByteSize, ElementType, LoadOptions, MatFile, Printable};
 
 /// Writes a line to stderr. If that is closed, there is nobody to tell.
 pub(super) fn say(label: &str, message: impl Display) {
@@ -31,9 +31,9 @@ pub(super) fn warnings_of(file: &MatFile) -> Vec<String> {
     file.warnings().iter().map(|warning| format!("{}: {warning}", file.name())).collect()
 }
 
-/// What a table says in place of an object's data.
-pub(super) fn not_decoded(class: &str) -> String {
-    format!("not decoded{}", remedy_for(class))
+/// What a table says in place of an opaque value's data.
+pub(super) fn not_decoded(fault: Option<&str>) -> String {
+    fault.map_or("not decoded".to_owned(), |fault| format!("not decoded: {fault}"))
 }
 
 /// `1 file` or `3 files`.

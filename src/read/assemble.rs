@@ -1,7 +1,8 @@
 //! Arranges the filled arrays of a walked variable as the value that a request asked for.
 
-use matgpu_core::{Arrangement, Dims, Error, Layout, Result, Scalar, recurse};
+use matgpu_core::{Arrangement, Dims, Error, Layout, Result, Scalar, element_count, recurse};
 use matgpu_cuda::Space;
+use matgpu_format::objects::{Form, Native};
 use matgpu_format::{ArrayId, Container, Kind, Node, Role};
 
 use super::context::Load;
@@ -100,19 +101,35 @@ impl Assembler<'_> {
                 };
                 Value::Sparse(Box::new(matrix))
             }
+            Kind::Container { fields: Some(fields), .. }
+                if let Some(Form::Native(array)) = fields.form() =>
+            {
+                self.native(array, subset)?.into()
+            }
             Kind::Container { fields, children } => {
                 let container = Container { shape, fields: fields.as_ref() };
-                let children = match subset {
-                    Some(_) => self.children(container, children_within(node, subset).into_iter()),
-                    None => self.children(container, children.iter().map(|(i, node)| (*i, node))),
+                let children = match subset.is_some() || container.form().is_some() {
+                    true => self.children(container, children_within(node, subset).into_iter()),
+                    false => self.children(container, children.iter().map(|(i, node)| (*i, node))),
                 }?;
                 match fields.clone() {
-                    Some(fields) => Value::Struct(Struct { fields, children }),
+                    Some(fields) => Struct { fields, children }.into_value(),
                     None => Value::Cell(Cell(children)),
                 }
             }
-            Kind::Opaque { class } => Value::Opaque { class: class.clone() },
+            Kind::Opaque { class, .. } => Value::Opaque { class: class.clone() },
         })
+    }
+
+    fn native(&self, array: &Native, subset: Option<&Subset>) -> Result<Native> {
+        let count = |shape| element_count(shape).unwrap_or(usize::MAX);
+        let Some(subset) = subset else {
+            return self.load.budget.spend(array.bytes(), true).map(|()| array.clone());
+        };
+        let bytes_each = array.bytes() / count(array.shape()).max(1) + 3 * size_of::<usize>();
+        self.load.budget.borrow(count(&subset.shape).saturating_mul(bytes_each))?;
+        let part = array.take(&subset.shape, &subset.linear_indices());
+        self.load.budget.spend(part.bytes(), true).map(|()| part)
     }
 
     /// The vectors of a sparse matrix, which unless they are `whole` are only the entries asked for.

@@ -32,6 +32,7 @@ use self::context::Load;
 use self::plan::Walked;
 pub(crate) use self::request::Request;
 use self::request::Task;
+use crate::objects::faults;
 use crate::{Array, LoadOptions, MatFile, Value};
 
 /// What one [`Request`] gave.
@@ -117,6 +118,8 @@ fn load_values<A: Array>(load: &Load, requests: Vec<Request>) -> Result<Vec<Load
     let mut values: Vec<_> = requests.iter().map(|_| None).collect();
     let tasks = Task::group(&requests)?;
     for (task, mut walked) in tasks.iter().zip(run(load, &tasks)?) {
+        let mut faults =
+            faults::warnings(task.file, &task.entry.name, &walked.node, load.discards)?;
         for (number, &(position, request)) in task.requests.iter().enumerate() {
             let value = match sparse_columns::named_by(request, &walked) {
                 Ok(Some(columns)) => sparse_columns::load(load, request, &columns)
@@ -125,7 +128,9 @@ fn load_values<A: Array>(load: &Load, requests: Vec<Request>) -> Result<Vec<Load
                 Err(error) => Err(error),
             };
             let value = value.map_err(|error| task.locate(error))?;
-            values[position] = Some((value, walked.take_warnings(task)));
+            let mut warnings = walked.take_warnings(task);
+            warnings.append(&mut faults);
+            values[position] = Some((value, warnings));
         }
     }
     drop(tasks);

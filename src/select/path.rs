@@ -3,8 +3,8 @@
 use matgpu_core::{Error, ErrorKind, Indices, Result, ShapeText, Span, element_count, recurse};
 use matgpu_format::{Catalog, Container, Entry, Fields, Kind, Node, quoted_field};
 
+use crate::objects;
 use crate::select::subscripts::{Subscripts, Subset};
-use crate::value::undecodable;
 
 pub(crate) const STEP_STARTS: [char; 3] = ['.', '(', '{'];
 
@@ -131,6 +131,9 @@ pub(crate) enum Choice {
 
 /// `steps` is not empty.
 pub(crate) fn choose(container: Container, steps: &[Step]) -> Result<Choice> {
+    if let Some(choice) = objects::paths::choose(container, steps)? {
+        return Ok(choice);
+    }
     let shape = container.shape;
     let field = |fields: &Fields, element: usize, first: usize| {
         let (position, used) = find_field(fields, &steps[first..])?;
@@ -214,7 +217,9 @@ pub(crate) fn follow<'a>(node: Option<&'a Node>, steps: &[Step]) -> Result<Found
                 )),
             }
         }
-        (_, Kind::Opaque { class }, _) => Err(Error::unsupported(undecodable(class))),
+        (_, Kind::Opaque { class, fault }, _) => {
+            Err(objects::faults::error(class, fault.as_deref()))
+        }
         _ => {
             let (shape, class) = (ShapeText(&here.shape), here.class());
             Err(Error::invalid(format!(

@@ -104,7 +104,7 @@ impl<'a> Selector<'a> {
             let Choices { onward, single, ending } =
                 &**choices.get_or_insert_with(|| Box::new(Choices::new(parent, arriving)));
             child = Frame::reached_by(with_key(onward, index).collect());
-            let element = index / parent.children_per_element();
+            let element = index / parent.children_per_element().max(1);
             let has_child = |subset: &Subset| subset.position(element).is_some();
             let ending = ending.iter().filter(|(_, subset)| subset.as_ref().is_none_or(has_child));
             let ending = ending.map(|&(path, _)| path).chain(with_key(single, element));

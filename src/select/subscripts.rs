@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use matgpu_core::{Dims, Error, Indices, Result, ShapeText, Span, element_count};
+use matgpu_format::objects::ALIAS;
 use matgpu_format::{Kind, Node};
 use smallvec::SmallVec;
 
@@ -223,6 +224,17 @@ impl Subset {
         }))
     }
 
+    /// The linear index of each of its elements, in the order of delivery.
+    pub(crate) fn linear_indices(&self) -> Vec<usize> {
+        if self.shape.contains(&0) {
+            return Vec::new();
+        }
+        self.spans.iter().zip(&self.extents).rfold(vec![0], |outer, (span, &extent)| {
+            let own = span.to_vec();
+            outer.iter().flat_map(|base| own.iter().map(move |own| base * extent + own)).collect()
+        })
+    }
+
     /// Whether it names any element twice.
     pub(crate) fn has_repeats(&self) -> bool {
         self.spans.iter().filter(|indices| matches!(indices, Indices::Listed(_))).any(|list| {
@@ -276,6 +288,7 @@ pub(crate) fn children_within<'a>(
     };
     let per_element = container.children_per_element();
     let renumber = |index: usize| {
+        (index != ALIAS).then_some(())?;
         subset.map_or(Some(index), |subset| {
             Some(subset.position(index / per_element)? * per_element + index % per_element)
         })

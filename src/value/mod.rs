@@ -3,14 +3,18 @@
 //! `A` is the type of their arrays: [`HostArray`] or [`DeviceArray`](crate::DeviceArray).
 
 mod build;
+mod objects;
 
 use matgpu_core::{Dims, recurse};
 pub use matgpu_core::{element_count, threads};
 use matgpu_cuda::HostArray;
 pub use matgpu_format::{Container, Fields, quoted_field};
 
-/// Anything that a MATLAB variable, cell or field can hold.
+pub use self::objects::*;
+
+/// Anything that a MATLAB variable, cell or field can hold. Later releases may add kinds.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Value<A> {
     /// A numeric or logical array.
     Array(A),
@@ -22,7 +26,25 @@ pub enum Value<A> {
     Cell(Cell<A>),
     /// A struct array or an old-style object.
     Struct(Struct<A>),
-    /// A function handle or a classdef object, such as a string or a table, which cannot be decoded.
+    /// A `string` array. Like the next four, it is always on the host.
+    Strings(Strings),
+    /// A `datetime` array.
+    Datetime(Times),
+    /// A `duration` array.
+    Duration(Times),
+    /// A `categorical` array.
+    Categorical(Categorical),
+    /// An array of an enumeration's members.
+    Enumeration(Enumeration),
+    /// A `table` or `timetable`.
+    Table(Table<A>),
+    /// A `containers.Map` or `dictionary`.
+    Map(Map<A>),
+    /// One object of any other class.
+    Object(Object<A>),
+    /// An array of those.
+    ObjectArray(ObjectArray<A>),
+    /// A function handle, an object of Java or COM, or one that a warning says cannot be decoded.
     Opaque {
         /// Its MATLAB class.
         class: String,
@@ -39,12 +61,12 @@ impl<A> Value<A> {
     pub(crate) fn children(&self) -> Option<(&Children<A>, Option<&Fields>)> {
         match self {
             Self::Cell(cell) => Some((&cell.0, None)),
-            Self::Struct(array) => Some((&array.children, Some(&array.fields))),
-            _ => None,
+            _ => self.members().map(|array| (&*array.children, Some(&array.fields))),
         }
     }
 
-    /// The shape and the fields of a cell or struct array, which number its children.
+    /// The shape and the fields of a cell array or of its [`members`](Self::members), which number
+    /// its children.
     pub fn container(&self) -> Option<Container<'_>> {
         self.children().map(|(children, fields)| Container { shape: &children.shape, fields })
     }
@@ -68,7 +90,7 @@ impl<A> Value<A> {
         })
     }
 
-    /// Calls `visit` for everything but cells and structs, at any depth, with its path. `path` is
+    /// Calls `visit` for everything that holds no other values, at any depth, with its path. `path` is
     /// this value's own.
     pub fn try_for_each_leaf<'a, E>(
         &'a self,
@@ -96,22 +118,15 @@ impl<A> Value<A> {
                 values: convert(sparse.values)?,
             })),
             Self::Cell(cell) => Value::Cell(Cell(cell.0.try_map(convert)?)),
-            Self::Struct(Struct { fields, children }) => {
-                Value::Struct(Struct { fields, children: children.try_map(convert)? })
-            }
             Self::Opaque { class } => Value::Opaque { class },
+            other => other.try_map_members(convert)?,
         })
     }
 }
 
-/// Why an object has no data and, where there is one, the remedy.
+/// Why an opaque value has no data.
 pub fn undecodable(class: &str) -> String {
-    format!("it is a {class} object, which cannot be decoded{}", remedy_for(class))
-}
-
-/// What to do about an object of this class, as a clause to append, or else nothing.
-pub fn remedy_for(class: &str) -> &'static str {
-    if class == "gpuArray" { "; in MATLAB, `gather` it before `save`" } else { "" }
+    format!("it is a {class} object, which cannot be decoded")
 }
 
 /// A char array, as MATLAB keeps it: UTF-16 units in column-major order.

@@ -115,6 +115,7 @@ impl<'o> Checker<'o> {
             Value::Opaque { class } => object(class),
             Value::Struct(array) if array.class() != "struct" => object(array.class()),
             Value::Cell(_) | Value::Struct(_) => self.container(value, depth),
+            _ => object(value.classdef().map_or("classdef", |(class, _)| class)),
         }
     }
 

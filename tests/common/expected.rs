@@ -79,7 +79,10 @@ fn describe_leaf(leaf: &Value<HostArray>) -> Json {
             })
         }
         Value::Opaque { class } => json!({"kind": "opaque", "class": class}),
-        Value::Cell(_) | Value::Struct(_) => unreachable!("a leaf is no container"),
+        _ => {
+            let array = leaf.to_native().expect("a leaf is no container");
+            json!({"kind": "native", "contents": format!("{array:?}")})
+        }
     }
 }
 

@@ -135,7 +135,16 @@ impl Described {
             InfoKind::Sparse { element, .. } => (MATGPU_SPARSE, Some(element)),
             InfoKind::Cell => (MATGPU_CELL, None),
             InfoKind::Struct { .. } => (MATGPU_STRUCT, None),
-            InfoKind::Opaque => (MATGPU_OPAQUE, None),
+            InfoKind::Strings { .. } => (MATGPU_STRING, None),
+            InfoKind::Datetime { .. } => (MATGPU_DATETIME, Some(Scalar::I64.into())),
+            InfoKind::Duration => (MATGPU_DURATION, Some(Scalar::I64.into())),
+            InfoKind::Categorical => (MATGPU_CATEGORICAL, Some(Scalar::I32.into())),
+            InfoKind::Enumeration => (MATGPU_ENUMERATION, Some(Scalar::I32.into())),
+            InfoKind::Table { .. } => (MATGPU_TABLE, None),
+            InfoKind::Map { .. } => (MATGPU_MAP, None),
+            InfoKind::Object { .. } => (MATGPU_OBJECT, None),
+            InfoKind::ObjectArray => (MATGPU_OBJECT_ARRAY, None),
+            _ => (MATGPU_OPAQUE, None),
         };
         let size_bytes = info.bytes().unwrap_or(0);
         let add = |(step, child): (String, Info)| self.add(&[path, &step].concat(), child);

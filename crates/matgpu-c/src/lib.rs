@@ -19,6 +19,8 @@ pub mod load;
 
 pub mod walk;
 
+pub mod objects;
+
 pub mod transfer;
 
 pub mod texture;

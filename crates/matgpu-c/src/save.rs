@@ -21,7 +21,7 @@ use crate::types::{matgpu_kind, matgpu_type};
 pub struct matgpu_variable {
     /// That of a variable or a field.
     pub name: *const c_char,
-    /// Anything but `MATGPU_OPAQUE`.
+    /// An array, text, a sparse matrix, a cell array or a struct array.
     pub kind: MaybeUninit<matgpu_kind>,
     /// The length of `shape`. With 0, an array or a struct is 1x1, and a cell array is a row.
     pub rank: usize,
@@ -161,7 +161,7 @@ impl matgpu_variable {
                     let values = values(container, if count == 0 { &[] } else { children })?;
                     Struct::new(shape, names, values).map(Value::Struct)
                 }
-                matgpu_kind::MATGPU_OPAQUE => Err(Error::invalid("an object cannot be saved")),
+                _ => Err(Error::invalid("an object cannot be saved")),
             }
         }
     }

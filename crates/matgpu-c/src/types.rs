@@ -5,7 +5,7 @@ use matgpu::{Memory, Scalar};
 
 use self::{matgpu_memory::*, matgpu_type::*};
 
-/// What a variable, cell or field holds.
+/// What a variable, cell or field holds. Later releases may add kinds, so give a `switch` a `default`.
 #[derive(Clone, Copy, CheckedBitPattern)]
 #[repr(C)]
 pub enum matgpu_kind {
@@ -19,8 +19,29 @@ pub enum matgpu_kind {
     MATGPU_CELL,
     /// A struct array or an old-style object.
     MATGPU_STRUCT,
-    /// A function handle or a classdef object, which cannot be decoded.
+    /// A function handle, an object of Java or COM, or one that a warning says cannot be decoded.
     MATGPU_OPAQUE,
+    /// A string array. `matgpu_text` gives each element.
+    MATGPU_STRING,
+    /// A datetime array: int64 microseconds since 1970, with `INT64_MIN` for NaT. Like the next three,
+    /// its `data` is on the host, column-major without gaps or `strides`, and must not be written to.
+    MATGPU_DATETIME,
+    /// A duration array: int64 microseconds, with `INT64_MIN` for NaN.
+    MATGPU_DURATION,
+    /// A categorical array: int32 codes for `matgpu_category`, with -1 for undefined.
+    MATGPU_CATEGORICAL,
+    /// An array of an enumeration's members, likewise.
+    MATGPU_ENUMERATION,
+    /// A table or timetable, whose fields are its columns. Row times come first.
+    MATGPU_TABLE,
+    /// A containers.Map or dictionary, whose fields are named by its keys.
+    MATGPU_MAP,
+    /// One object of any other class, whose fields are its properties.
+    MATGPU_OBJECT,
+    /// An array of those, which are its children.
+    MATGPU_OBJECT_ARRAY,
+    /// No kind. It keeps room in the type for those of later releases.
+    MATGPU_KIND_LIMIT = 0x7fff_ffff,
 }
 
 /// The type of a number, or of each part of a complex one. A bool is one byte, 0 or 1.

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::{mem, ptr};
 
-use matgpu::{DeviceArray, Error, HostArray, Layout, Memory, Result, Value};
+use matgpu::{DeviceArray, Element, Error, HostArray, Layout, Memory, Result, Value};
 
 use crate::boundary::release;
 use crate::owner::{Owner, Values};
@@ -31,7 +31,7 @@ pub struct matgpu_value {
     pub rank: usize,
     /// MATLAB's `size`.
     pub shape: *const usize,
-    /// The elements, or a sparse matrix's nonzeros. You may write to them.
+    /// The elements, or a sparse matrix's nonzeros. You may write to them, unless the kind says not.
     pub data: *mut c_void,
     /// The bytes at `data`, padding included.
     pub size_bytes: usize,
@@ -55,7 +55,7 @@ pub struct matgpu_value {
     pub column_starts: *mut c_void,
     /// The row of each nonzero.
     pub row_indices: *mut c_void,
-    /// The number of a struct's fields.
+    /// The number of a struct's fields, a table's columns, a map's keys or an object's properties.
     pub field_count: usize,
     /// The number of cells, or of a struct's elements times its fields.
     pub child_count: usize,
@@ -170,7 +170,35 @@ impl matgpu_value {
                 self.kind = MATGPU_OPAQUE;
                 class
             }
+            object => self.set_classdef(object),
         }
+    }
+
+    fn set_classdef<'a, A>(&mut self, value: &'a Value<A>) -> &'a str {
+        let (class, shape) = value.classdef().unwrap_or(("unknown", &[]));
+        let kind = match value {
+            Value::Strings(_) => MATGPU_STRING,
+            Value::Datetime(times) => self.set_numbers(MATGPU_DATETIME, times.microseconds()),
+            Value::Duration(times) => self.set_numbers(MATGPU_DURATION, times.microseconds()),
+            Value::Categorical(array) => self.set_numbers(MATGPU_CATEGORICAL, array.codes()),
+            Value::Enumeration(array) => {
+                self.set_numbers(MATGPU_ENUMERATION, array.members().codes())
+            }
+            Value::Table(_) => MATGPU_TABLE,
+            Value::Map(_) => MATGPU_MAP,
+            Value::Object(_) => MATGPU_OBJECT,
+            Value::ObjectArray(_) => MATGPU_OBJECT_ARRAY,
+            _ => MATGPU_OPAQUE,
+        };
+        self.set_container(kind, shape, value.members().map_or(0, |members| members.iter().len()));
+        self.field_count = crate::walk::names_in(value).map_or(0, <[_]>::len);
+        class
+    }
+
+    fn set_numbers<T: Element>(&mut self, kind: matgpu_kind, numbers: &[T]) -> matgpu_kind {
+        (self.data, self.size_bytes) = (numbers.as_ptr().cast_mut().cast(), size_of_val(numbers));
+        self.r#type = T::TYPE.scalar.into();
+        kind
     }
 
     fn set_container(&mut self, kind: matgpu_kind, shape: &[usize], child_count: usize) {

@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use matgpu::{Error, Result, Value, not_found};
+use matgpu::{Error, Result, Struct, Value, not_found};
 
 use crate::boundary::{answer, out_of_range, utf8};
 use crate::owner::Owner;
@@ -12,12 +12,15 @@ use crate::value::{Shown, matgpu_value, open};
 fn child_of<A>(value: &Value<A>, index: usize) -> Option<&Value<A>> {
     match value {
         Value::Cell(cell) => cell.get(index),
-        Value::Struct(array) => {
-            let names = array.field_names();
+        _ => {
+            let (array, names) = (value.members()?, value.members()?.field_names());
             array.get(index.checked_div(names.len())?, &names[index % names.len()])
         }
-        _ => None,
     }
+}
+
+pub(crate) fn names_in<A>(value: &Value<A>) -> Option<&[String]> {
+    value.members().filter(|_| !matches!(value, Value::ObjectArray(_))).map(Struct::field_names)
 }
 
 fn view_of_child(owner: &Owner, parent: Shown, index: usize) -> Option<matgpu_value> {
@@ -31,11 +34,11 @@ fn view_of_child(owner: &Owner, parent: Shown, index: usize) -> Option<matgpu_va
 
 fn field_names<'a>(owner: &'a Owner, shown: Shown<'a>) -> Result<&'a [String]> {
     match shown {
-        Shown::All => Ok(&owner.keys),
-        Shown::Host(Value::Struct(array)) => Ok(array.field_names()),
-        Shown::Device(Value::Struct(array)) => Ok(array.field_names()),
-        _ => Err(Error::invalid("the value is not a struct")),
+        Shown::All => Some(&owner.keys[..]),
+        Shown::Host(value) => names_in(value),
+        Shown::Device(value) => names_in(value),
     }
+    .ok_or_else(|| Error::invalid("the value is not a struct, a table, a map or an object"))
 }
 
 /// A cell, by its column-major index from 0. In a struct, `index` is `element * field_count + field`.
@@ -57,7 +60,7 @@ pub unsafe extern "C" fn matgpu_child(
 }
 
 /// A field, by name, of the struct's element with this column-major index from 0.
-/// It is valid until its load is freed.
+/// A table, a map or an object has only element 0. It is valid until its load is freed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn matgpu_field(
     parent: *const matgpu_value,
@@ -103,7 +106,8 @@ pub unsafe extern "C" fn matgpu_field_name(
 }
 
 /// A row of a char array as UTF-8, from 0; above two dimensions, page follows page. Row 0 of
-/// empty text is "". It is valid until its load is freed.
+/// empty text is "". Of strings, a categorical or an enumeration it is the element with that
+/// column-major index, or null if that is missing. It is valid until its load is freed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn matgpu_text(
     value: *const matgpu_value,
@@ -116,7 +120,7 @@ pub unsafe extern "C" fn matgpu_text(
             (owner, Shown::Host(Value::Text(text)) | Shown::Device(Value::Text(text))) => {
                 owner.row(text, row)
             }
-            _ => Err(Error::invalid("the value is not text")),
+            (owner, shown) => crate::objects::element_text(owner, shown, row),
         })
     }
 }

@@ -72,6 +72,8 @@ pub(crate) struct Listing {
     pub warnings: Vec<String>,
     /// Where MATLAB keeps the state of the file's objects.
     pub subsystem: Option<Entry>,
+    /// The same, in v7.3.
+    pub subsystem_group: Option<v73::Variable>,
 }
 
 impl Listing {
@@ -208,6 +210,10 @@ impl Catalog {
     /// The array of bytes in which a Level 5 file keeps the state of its objects.
     pub fn subsystem(&self) -> Option<&Entry> {
         self.listing.subsystem.as_ref()
+    }
+
+    pub(crate) fn subsystem_group(&self) -> Option<&v73::Variable> {
+        self.listing.subsystem_group.as_ref()
     }
 
     /// The position in [`entries`](Self::entries) of the variable with this name.

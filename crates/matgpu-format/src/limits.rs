@@ -28,6 +28,11 @@ impl Limits {
         Self { children: self.children / parts, values: self.values / parts, ..self }
     }
 
+    /// For a container at nesting `depth`, which is 0 for a variable.
+    pub(crate) fn check_depth(&self, depth: usize) -> Result<()> {
+        check(depth + 1, self.depth, "levels of nested cells and structs")
+    }
+
     pub(crate) fn check_variables(&self, count: usize) -> Result<()> {
         check(count, self.variables, "variables")
     }
@@ -50,7 +55,7 @@ impl Allowance {
     /// Counts a container at nesting `depth` (0 for a variable) that has `children`.
     pub(crate) fn open(&mut self, depth: usize, children: usize) -> Result<()> {
         self.children = self.children.saturating_add(children);
-        check(depth + 1, self.limits.depth, "levels of nested cells and structs")?;
+        self.limits.check_depth(depth)?;
         check(self.children, self.limits.children, "cells and field values")
     }
 

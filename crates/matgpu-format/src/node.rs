@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use matgpu_core::{Dims, ElementType, Scalar, element_count, recurse};
 
 use crate::Visitor;
+use crate::objects::{ALIAS, Fault, Form};
 
 /// A [`Visitor`](crate::Visitor)'s own number for an array that it was told about.
 pub type ArrayId = usize;
@@ -31,13 +32,13 @@ pub enum Kind {
     Text { id: Option<ArrayId> },
     /// A sparse matrix. `nonzeros` is unknown until more than the header has been read.
     Sparse { element: ElementType, nonzeros: Option<usize>, parts: Option<Box<SparseParts>> },
-    /// A cell array, or with `fields` a struct array or an old-style object.
+    /// A cell array, or with `fields` a struct array or an object.
     ///
     /// `children` are in order of their [`Container`] index. One that is absent was either not
     /// entered or is `[]`, of which files can hold tens of millions.
     Container { fields: Option<Fields>, children: Vec<(usize, Node)> },
-    /// A function handle, a classdef object or anything else that we only name.
-    Opaque { class: String },
+    /// A function handle, an object with a fault, or anything else that we only name.
+    Opaque { class: String, fault: Option<Box<Fault>> },
 }
 
 /// The three column vectors of a sparse matrix in CSC form.
@@ -52,6 +53,10 @@ pub struct SparseParts {
 }
 
 impl Node {
+    pub(crate) fn opaque(class: &str, shape: &[usize]) -> Self {
+        Self { shape: shape.into(), kind: Kind::Opaque { class: class.to_owned(), fault: None } }
+    }
+
     /// MATLAB's `[]`, which is also the value of anything never assigned.
     pub fn empty() -> Self {
         let kind = Kind::Dense { element: Scalar::F64.into(), id: None };
@@ -73,13 +78,13 @@ impl Node {
             Kind::Text { .. } => "char",
             Kind::Container { fields: None, .. } => "cell",
             Kind::Container { fields: Some(fields), .. } => fields.class(),
-            Kind::Opaque { class } => class,
+            Kind::Opaque { class, .. } => class,
         }
     }
 
     /// The bytes that it takes as a child, without its own children and field names.
     pub fn footprint(&self) -> usize {
-        let class_len = if let Kind::Opaque { class } = &self.kind { class.len() } else { 0 };
+        let class_len = if let Kind::Opaque { class, .. } = &self.kind { class.len() } else { 0 };
         size_of::<(usize, Self)>() + size_of_val(&self.shape[..]) + class_len
     }
 
@@ -139,13 +144,14 @@ struct Names {
     class: Option<String>,
     fields: Vec<String>,
     has_invalid_name: bool,
+    form: Option<Box<Form>>,
     /// The positions in order of name, made by the first search of a long list.
     sorted: OnceLock<Vec<u32>>,
 }
 
 impl PartialEq for Names {
     fn eq(&self, other: &Self) -> bool {
-        (&self.class, &self.fields) == (&other.class, &other.fields)
+        (&self.class, &self.fields, &self.form) == (&other.class, &other.fields, &other.form)
     }
 }
 
@@ -173,12 +179,25 @@ pub(crate) fn number_repeats(names: &mut [String]) {
 
 impl Fields {
     /// A repeated name gets `#2`, `#3`... from its second use on, so every field has a path.
-    pub fn new(class: Option<&str>, mut names: Vec<String>) -> Self {
+    pub fn new(class: Option<&str>, names: Vec<String>) -> Self {
+        Self::with_form(class, names, None)
+    }
+
+    pub(crate) fn of_object(class: &str, form: Form, names: Vec<String>) -> Self {
+        Self::with_form(Some(class), names, Some(Box::new(form)))
+    }
+
+    fn with_form(class: Option<&str>, mut names: Vec<String>, form: Option<Box<Form>>) -> Self {
         number_repeats(&mut names);
-        let class = class.map(str::to_owned);
+        let (class, sorted) = (class.map(str::to_owned), OnceLock::new());
         let has_invalid_name =
             names.iter().any(|name| !name.is_ascii() && name.contains(char::REPLACEMENT_CHARACTER));
-        Self(Arc::new(Names { class, fields: names, has_invalid_name, sorted: OnceLock::new() }))
+        Self(Arc::new(Names { class, fields: names, has_invalid_name, form, sorted }))
+    }
+
+    /// How they stand for a classdef object, if they do.
+    pub fn form(&self) -> Option<&Form> {
+        self.0.form.as_deref()
     }
 
     /// The position of the field with this name.
@@ -242,7 +261,17 @@ pub struct Container<'a> {
     pub fields: Option<&'a Fields>,
 }
 
-impl Container<'_> {
+impl<'a> Container<'a> {
+    /// How it stands for a classdef object, if it does.
+    pub fn form(&self) -> Option<&'a Form> {
+        self.fields?.form()
+    }
+
+    /// What MATLAB's `size` would say. A table numbers its columns as a 1x1 struct would.
+    pub fn matlab_shape(&self) -> &'a [usize] {
+        if let Some(Form::Table(header)) = self.form() { &header.shape } else { self.shape }
+    }
+
     /// The number of fields, or 1 for a cell array.
     pub fn children_per_element(&self) -> usize {
         self.fields.map_or(1, |fields| fields.names().len())
@@ -256,6 +285,13 @@ impl Container<'_> {
     /// What child `index` adds to a printed path: `{3}`, `.x` or `(2).x`.
     pub fn step(&self, index: usize) -> String {
         let Some(fields) = self.fields else { return format!("{{{}}}", index + 1) };
+        match fields.form() {
+            Some(form) if index == ALIAS => {
+                return format!(".{}", form.alias().unwrap_or_default());
+            }
+            Some(Form::Array) => return format!("({})", index + 1),
+            _ => {}
+        }
         let count = fields.names().len();
         let field = fields.step(index % count);
         if self.shape.iter().all(|&extent| extent == 1) {

@@ -1,5 +1,7 @@
 //! How a box of an array is stored.
 
+use std::{fmt, ops::Deref, sync::Arc};
+
 use matgpu_core::{Dims, Encoding};
 use smallvec::SmallVec;
 
@@ -47,6 +49,26 @@ pub enum Stored {
     Inline(Vec<u8>),
     /// This one element stands for the whole box.
     Repeated(Vec<u8>),
+    /// As they are, from this offset in memory that other pieces use too.
+    Shared { bytes: SharedBytes, offset: usize },
+}
+
+/// Bytes in memory that are cheap to clone.
+#[derive(Clone)]
+pub struct SharedBytes(pub(crate) Arc<dyn AsRef<[u8]> + Send + Sync>);
+
+impl Deref for SharedBytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        (*self.0).as_ref()
+    }
+}
+
+impl fmt::Debug for SharedBytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.len())
+    }
 }
 
 /// The filters that a writer applied to a piece, first to last.

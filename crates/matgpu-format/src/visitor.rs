@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use matgpu_core::{ElementType, Result};
 
-use crate::{ArrayId, Container, Input, Piece};
+use crate::objects::Payload;
+use crate::{ArrayId, Container, Input, Node, Piece};
 
 /// What an array is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,26 @@ pub trait Visitor {
     /// Whether to describe child `index` of `parent`. If so, [`leave`](Self::leave) follows it.
     fn enter(&mut self, _parent: Container<'_>, _index: usize) -> bool {
         true
+    }
+
+    /// As [`enter`](Self::enter), for a child that is no part of its parent's value.
+    fn enter_if_named(&mut self, _parent: Container<'_>, _index: usize) -> bool {
+        false
+    }
+
+    /// Whether the current value is wanted, and is not only on the way to another.
+    fn takes_value(&self) -> bool {
+        true
+    }
+
+    /// Whether [`object`](Self::object) is to describe classdef objects. Otherwise they are opaque.
+    fn wants_objects(&self) -> bool {
+        false
+    }
+
+    /// Describes the current value, which is a classdef object.
+    fn object(&mut self, payload: Payload) -> Result<Node> {
+        Ok(Node::opaque(&payload.class, &[]))
     }
 
     /// The first child of `parent` from `index` on that it may want, or any number past the last.

@@ -17,6 +17,7 @@ use pyo3::types::PyDict;
 use crate::errors::{Raised, Translated, interruptibly, with_signal_check};
 use crate::options::{Options, Wanted};
 use crate::sources::{Borrowed, Reader};
+use crate::values::objects::time_dtype;
 use crate::{arrays, values};
 
 #[pyclass(frozen, module = "matgpu._native")]
@@ -227,7 +228,16 @@ impl Description {
             InfoKind::Sparse { .. } => "sparse",
             InfoKind::Cell => "cell",
             InfoKind::Struct { .. } => "struct",
-            InfoKind::Opaque => "opaque",
+            InfoKind::Strings { .. } => "string",
+            InfoKind::Datetime { .. } => "datetime",
+            InfoKind::Duration => "duration",
+            InfoKind::Categorical => "categorical",
+            InfoKind::Enumeration => "enumeration",
+            InfoKind::Table { .. } => "table",
+            InfoKind::Map { .. } => "map",
+            InfoKind::Object { .. } => "object",
+            InfoKind::ObjectArray => "object_array",
+            _ => "opaque",
         }
     }
 
@@ -248,13 +258,15 @@ impl Description {
                 arrays::dtype(py, element)
             }
             InfoKind::Text => PyArrayDescr::new(py, "U1"),
+            InfoKind::Datetime { ref time_zone } => time_dtype(py, true, time_zone.as_deref()),
+            InfoKind::Duration => time_dtype(py, false, None),
             _ => Ok(PyArrayDescr::object(py)),
         }
     }
 
     #[getter]
     fn fields(&self) -> &[String] {
-        if let InfoKind::Struct { fields } = &self.0.kind { fields } else { &[] }
+        self.0.kind.names()
     }
 
     #[getter]

@@ -1,5 +1,7 @@
 //! Loaded values as Python objects.
 
+pub(crate) mod objects;
+
 use std::cell::{Cell, RefCell};
 use std::{rc::Rc, sync::Arc};
 
@@ -122,6 +124,7 @@ impl<'py> Converter<'py> {
             }
             Value::Struct(array) => self.structs(array, false),
             Value::Opaque { class } => helpers(self.py)?.call_method1("Opaque", (class,)),
+            object => self.classdef(object),
         }
     }
 

@@ -1,9 +1,12 @@
 //! `matgpu export`: loads a file a part at a time (`plan`), and writes each leaf under a safe name
 //! (`names`) to an archive (`numpy`, `safetensors`), or converts it to another MAT-file (`mat`).
+//! `objects` makes arrays of strings, times and categories, and `csv` writes one table.
 
+mod csv;
 mod mat;
 mod names;
 mod numpy;
+mod objects;
 mod plan;
 mod safetensors;
 
@@ -15,6 +18,7 @@ use anyhow::{Context, Result};
 use self::mat::Conversion;
 use self::names::Names;
 use self::numpy::Numpy;
+use self::objects::{Texts, TimeType};
 use self::plan::{LoadGroup, Part, Plan};
 use self::safetensors::Safetensors;
 use super::any_array::{AnyArray, totals};
@@ -27,12 +31,13 @@ use crate::{
     Scalar, Selection, Sparse, Text, Value, recurse, undecodable,
 };
 
-/// Convert a file to .npz, .npy, .safetensors or another version of .mat
+/// Convert a file to .npz, .npy, .safetensors, .csv or another version of .mat
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   matgpu export scan.mat -o scan.npz
   matgpu export scan.mat --var 'volume(:,:,5)' -o frame.npy
   matgpu export net.mat --var weights --dtype bfloat16 -o net.safetensors
+  matgpu export trial.mat --var results -o results.csv
   matgpu export huge.mat --var results --format 7 -o results.mat")]
 pub(super) struct Command {
     /// A MAT-file of any version
@@ -70,6 +75,28 @@ trait Archive {
 
     fn add_text(&mut self, name: &str, text: &Text) -> Result<()>;
 
+    /// Adds strings as one array, unless it has no type that suits them. It tells whether it did.
+    fn add_strings(
+        &mut self,
+        name: &str,
+        shape: &[usize],
+        order: Order,
+        texts: Texts,
+    ) -> Result<bool>;
+
+    /// As [`begin`](Self::begin), for microseconds as 64-bit integers.
+    fn begin_times(
+        &mut self,
+        name: &str,
+        unit: TimeType,
+        shape: &[usize],
+        order: Order,
+    ) -> Result<()>;
+
+    fn holds_one_array(&self) -> bool {
+        false
+    }
+
     fn finish(self: Box<Self>) -> Result<()>;
 }
 
@@ -87,6 +114,9 @@ impl Command {
         }
         if self.format.is_some() || self.deflate.is_some() {
             return Err(wrong_usage("--format and --deflate need an output that ends in .mat"));
+        }
+        if self.output.extension().is_some_and(|end| end.eq_ignore_ascii_case("csv")) {
+            return self.write_table();
         }
         // Rows lie scattered over the file, so every slab of them costs a pass through it.
         let is_row_major = self.format()?.1 == Order::Row;
@@ -113,6 +143,18 @@ impl Command {
             output_name: self.output.to_string_lossy().into_owned(),
         };
         atomic::replace(&self.output, &self.file, |output| conversion.write(output.file(), format))
+    }
+
+    fn write_table(&self) -> Result<()> {
+        if self.options.names_memory() {
+            return Err(wrong_usage(
+                "a .csv file is text, so it takes none of --to, --device, --pin, --layout, --order and --complex",
+            ));
+        }
+        let (selections, input) = (self.options.selections()?, MatFile::open(&self.file)?);
+        atomic::replace(&self.output, &self.file, |output| {
+            csv::write(&input, selections, self.options.for_loading(), output.file())
+        })
     }
 
     fn run_in_loads_of(&self, limit: usize) -> Result<()> {
@@ -157,7 +199,9 @@ impl Command {
                 Err(wrong_usage("safetensors is row-major, so it cannot take --order col"))
             }
             (Some("safetensors"), _) => Ok((Format::Safetensors, Order::Row)),
-            _ => Err(wrong_usage("the output's name must end in .npz, .npy, .safetensors or .mat")),
+            _ => Err(wrong_usage(
+                "the output's name must end in .npz, .npy, .safetensors, .csv or .mat",
+            )),
         }
     }
 }
@@ -227,6 +271,12 @@ impl Exporter<'_> {
     }
 
     fn add(&mut self, path: &str, value: &Value<AnyArray>) -> Result<()> {
+        if let Value::Table(table) = value
+            && let Some(names) = &table.header().row_names
+        {
+            let name = self.name(path);
+            self.add_names(&format!("{name}/row_names"), names)?;
+        }
         let mut children = value.children_with_steps().peekable();
         if children.peek().is_none() {
             return self.add_leaf(path, value).with_context(|| format!("variable \"{path}\""));
@@ -237,12 +287,16 @@ impl Exporter<'_> {
     }
 
     fn add_leaf(&mut self, path: &str, leaf: &Value<AnyArray>) -> Result<()> {
-        let entries = if matches!(leaf, Value::Sparse(_)) { 4 } else { 1 };
+        let entries =
+            if matches!(leaf, Value::Sparse(_)) || leaf.classdef().is_some() { 4 } else { 1 };
         self.budget.keep(entries * (BYTES_PER_ENTRY + 4 * path.len()))?;
         let reason_to_skip = match leaf {
             Value::Opaque { class } => Some(undecodable(class)),
             Value::Cell(_) => Some("it is a cell array without cells".to_owned()),
             Value::Struct(_) => Some("it is a struct without fields or elements".to_owned()),
+            _ if let Some(empty) = leaf.members() => {
+                Some(format!("it is a {} object that holds nothing", empty.class()))
+            }
             _ => None,
         };
         if let Some(reason) = reason_to_skip {
@@ -254,7 +308,7 @@ impl Exporter<'_> {
             Value::Array(array) => self.add_array(&name, array, array.layout().shape(), self.order),
             Value::Text(text) => self.archive.add_text(&name, text),
             Value::Sparse(matrix) => self.add_sparse(&name, matrix),
-            _ => unreachable!("a leaf is no container"),
+            _ => self.add_native(&name, &leaf.to_native().expect("a leaf is no container")),
         }
     }
 

@@ -9,6 +9,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 use super::Archive;
+use super::objects::{Texts, TimeType};
 use crate::{ElementType, Order, Scalar, Text};
 
 pub(super) enum Numpy<'a> {
@@ -38,7 +39,9 @@ impl<'a> Numpy<'a> {
                 zip.start_file(name, options)?;
             }
             Self::Npy(..) if name.contains('/') => {
-                bail!("a sparse matrix is four arrays and an .npy file holds one; write .npz")
+                bail!(
+                    "it takes several arrays, as a sparse matrix does, and an .npy file holds one; write .npz"
+                )
             }
             Self::Npy(_, Some(first)) => bail!(
                 "an .npy file holds one array, and \"{first}\" came first; choose one with --var, or write .npz"
@@ -46,6 +49,16 @@ impl<'a> Numpy<'a> {
             Self::Npy(_, first) => *first = Some(name.to_owned()),
         }
         self.write(header)
+    }
+
+    /// One row may be most of the memory, so it is widened a part at a time.
+    fn write_points(&mut self, points: impl Iterator<Item = u32>) -> Result<()> {
+        let mut points = points.peekable();
+        while points.peek().is_some() {
+            let part: Vec<u32> = points.by_ref().take(1 << 16).collect();
+            self.write(bytemuck::cast_slice(&part))?;
+        }
+        Ok(())
     }
 }
 
@@ -71,14 +84,50 @@ impl Archive for Numpy<'_> {
     fn add_text(&mut self, name: &str, text: &Text) -> Result<()> {
         let (rows, width) = (text.row_count(), text.longest_row().max(1));
         self.open(name, &header(&format!("'<U{width}'"), &[rows], Order::Row)?, rows * width * 4)?;
-        // One row may be most of the memory, so it is widened a part at a time.
         let padded = |row| text.code_points(row).chain(iter::repeat(0)).take(width);
-        let mut points = (0..rows).flat_map(padded).peekable();
-        while points.peek().is_some() {
-            let part: Vec<u32> = points.by_ref().take(1 << 16).collect();
-            self.write(bytemuck::cast_slice(&part))?;
+        self.write_points((0..rows).flat_map(padded))
+    }
+
+    /// Every string is padded to the longest, which must not make a small file into a vast one.
+    fn add_strings(
+        &mut self,
+        name: &str,
+        shape: &[usize],
+        order: Order,
+        texts: Texts,
+    ) -> Result<bool> {
+        const MOST_PADDED: (usize, usize) = (256 << 20, 32);
+        let points = |text: &Option<&[u16]>| {
+            let decoded = char::decode_utf16(text.unwrap_or_default().to_vec());
+            decoded.map(|c| c.map_or_else(|half| half.unpaired_surrogate().into(), u32::from))
+        };
+        let lengths = texts.iter().map(|text| points(text).count());
+        let (width, total) =
+            lengths.fold((1, 0), |(most, sum), len| (len.max(most), sum + len + 1));
+        let len = texts.len().saturating_mul(width).saturating_mul(4);
+        if len > MOST_PADDED.0.max(4 * total * MOST_PADDED.1) {
+            return Ok(false);
         }
-        Ok(())
+        self.open(name, &header(&format!("'<U{width}'"), shape, order)?, len)?;
+        self.write_points(
+            texts.iter().flat_map(|text| points(text).chain(iter::repeat(0)).take(width)),
+        )?;
+        Ok(true)
+    }
+
+    fn begin_times(
+        &mut self,
+        name: &str,
+        unit: TimeType,
+        shape: &[usize],
+        order: Order,
+    ) -> Result<()> {
+        let len = shape.iter().fold(size_of::<i64>(), |len, &extent| len.saturating_mul(extent));
+        self.open(name, &header(&format!("'{}'", unit.descriptor), shape, order)?, len)
+    }
+
+    fn holds_one_array(&self) -> bool {
+        matches!(self, Self::Npy(..))
     }
 
     fn finish(self: Box<Self>) -> Result<()> {

@@ -12,6 +12,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::Archive;
+use super::objects::{Texts, TimeType};
 use crate::cli::any_array::Tight;
 use crate::{ElementType, Order, Scalar, Text};
 
@@ -92,6 +93,22 @@ impl Archive for Safetensors<'_> {
         self.stand_ins.insert(name.to_owned(), "char".to_owned());
         self.begin(name, units.element(), units.shape(), Order::Row)?;
         self.write(units.as_bytes())
+    }
+
+    fn add_strings(&mut self, name: &str, _: &[usize], _: Order, _: Texts) -> Result<bool> {
+        self.stand_ins.insert(format!("{name}/units"), "string".to_owned());
+        Ok(false)
+    }
+
+    fn begin_times(
+        &mut self,
+        name: &str,
+        unit: TimeType,
+        shape: &[usize],
+        order: Order,
+    ) -> Result<()> {
+        self.stand_ins.insert(name.to_owned(), unit.name.to_owned());
+        self.begin(name, Scalar::I64.into(), shape, order)
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {

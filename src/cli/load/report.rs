@@ -133,7 +133,7 @@ impl Serialize for Arrays<'_> {
 struct Row<'a> {
     file: &'a str,
     path: &'a str,
-    kind: &'static str,
+    kind: &'a str,
     class: &'a str,
     dtype: Option<String>,
     shape: &'a [usize],
@@ -170,7 +170,12 @@ impl<'a> Row<'a> {
             Value::Opaque { class } => {
                 Self { kind: "opaque", class, class_text: class.clone(), ..base }
             }
-            Value::Cell(_) | Value::Struct(_) => unreachable!("a leaf is no container"),
+            _ => {
+                let (class, shape) = leaf.classdef().expect("any other leaf is a native array");
+                let kind =
+                    if matches!(leaf, Value::Enumeration(_)) { "enumeration" } else { class };
+                Self { kind, class, class_text: class.to_owned(), shape, ..base }
+            }
         }
     }
 
@@ -198,7 +203,7 @@ impl<'a> Row<'a> {
 
     fn cells(self) -> [String; 6] {
         let memory = match (self.kind, self.layout, self.pitch_bytes) {
-            ("opaque", ..) => not_decoded(self.class),
+            ("opaque", ..) => not_decoded(None),
             ("sparse", ..) => format!("{}, CSC", self.memory),
             (_, Some(layout), Some(pitch @ 1..)) if layout != "linear" => {
                 format!("{}, {layout} ({pitch} B)", self.memory)

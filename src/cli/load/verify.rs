@@ -28,6 +28,7 @@ fn compare(got: &Value<AnyArray>, wanted: &Value<HostArray>) -> Result<()> {
             compare_arrays(&got.values, &wanted.values)
         }
         (Value::Opaque { class: got }, Value::Opaque { class: wanted }) => same(got == wanted),
+        _ if let Some(got) = got.to_native() => same(Some(got) == wanted.to_native()),
         _ => {
             let (Some(own), Some(other)) = (got.container(), wanted.container()) else {
                 return same(false);

@@ -11,7 +11,8 @@ use self::picture::Picture;
 use super::output::warn_of;
 use super::{atomic, wrong_usage};
 use crate::{
-    HostArray, IndexWidth, LoadOptions, MatFile, Printable, Scalar, Selection, ShapeText, Value,
+    HostArray, IndexWidth, InfoKind, LoadOptions, MatFile, Printable, Scalar, Selection, ShapeText,
+    Value,
 };
 
 /// Draw a 2-D array or slice as a PNG
@@ -35,11 +36,12 @@ pub(super) struct Command {
 }
 
 impl Command {
-    pub(super) fn run(self, out: &mut dyn Write) -> Result<()> {
+    pub(super) fn run(mut self, out: &mut dyn Write) -> Result<()> {
         if !self.output.extension().is_some_and(|end| end.eq_ignore_ascii_case("png")) {
             return Err(wrong_usage("the output's name must end in .png"));
         }
         let file = MatFile::open(&self.file)?;
+        self.path += self.step_to_numbers(&file)?;
         let selection = Selection::cast(&self.path, Scalar::F64);
         let options = LoadOptions::new().select(selection).index_width(IndexWidth::I64);
         let variables = file.load_host(&options)?;
@@ -59,6 +61,27 @@ impl Command {
             picture.write(BufWriter::new(output.file()))
         })?;
         Ok(writeln!(out, "{}: {legend}", Printable(&self.path))?)
+    }
+
+    /// What leads from an object that stands for one array to its numbers.
+    fn step_to_numbers(&self, file: &MatFile) -> Result<&'static str> {
+        let Some(info) = file.info(&self.path, 0).ok().filter(|_| !file.is_slice(&self.path))
+        else {
+            return Ok("");
+        };
+        Ok(match &info.kind {
+            InfoKind::Datetime { .. } | InfoKind::Duration => ".milliseconds",
+            InfoKind::Categorical | InfoKind::Enumeration => ".codes",
+            InfoKind::Object { .. } if matches!(&*info.class, "gpuArray" | "dlarray") => ".data",
+            InfoKind::Table { columns } => {
+                bail!(
+                    "\"{}\" is a table; name one of its columns: {}",
+                    self.path,
+                    columns.join(", ")
+                )
+            }
+            _ => "",
+        })
     }
 
     /// The rows and columns of an array that has no more than two dimensions other than 1.

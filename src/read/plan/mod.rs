@@ -10,6 +10,7 @@ use std::ops::Range;
 
 use matgpu_core::{ElementType, Result, StoredBox};
 use matgpu_cuda::Inflater;
+use matgpu_format::objects::Payload;
 use matgpu_format::{ArrayId, Container, Input, Node, Piece, Role, Stored, Visitor, WalkContext};
 
 pub(super) use self::chunk::Chunk;
@@ -18,6 +19,7 @@ use self::route::Route;
 pub(super) use self::work::{Read, Walked, Warnings, Work};
 use super::context::{Load, Worker};
 use super::request::Task;
+use crate::objects::{Decoding, Objects};
 use crate::select::Selector;
 use crate::transfer::{Copies, Stage};
 
@@ -41,6 +43,8 @@ pub(super) struct Planner<'a, 'w, S> {
     load: &'a Load<'a>,
     worker: &'w mut Worker<'a>,
     selector: Selector<'a>,
+    decoding: Decoding<'a>,
+    objects: Objects,
     outputs: Outputs<'a>,
     /// For the arrays of the value at hand.
     routes: Vec<Route<'a>>,
@@ -60,6 +64,8 @@ impl<'a, 'w, S: PieceSink<'a>> Planner<'a, 'w, S> {
             load,
             worker,
             selector: Selector::new(task.requests.iter().map(|(_, request)| &request.steps[..])),
+            decoding: Decoding { file: task.file, options: load.options, budget: &load.budget },
+            objects: None,
             outputs: Outputs::new(load, task, S::INFLATER),
             routes: Vec::new(),
             work: Work::default(),
@@ -82,6 +88,22 @@ impl<'a, S: PieceSink<'a>> Visitor for Planner<'a, '_, S> {
 
     fn next_child(&mut self, parent: Container<'_>, index: usize) -> usize {
         self.selector.next_child(parent, index, usize::MAX)
+    }
+
+    fn enter_if_named(&mut self, parent: Container<'_>, index: usize) -> bool {
+        self.selector.enter(parent, index, 0)
+    }
+
+    fn takes_value(&self) -> bool {
+        self.wants_data()
+    }
+
+    fn wants_objects(&self) -> bool {
+        true
+    }
+
+    fn object(&mut self, payload: Payload) -> Result<Node> {
+        self.decoding.describe(payload, self, |planner| &mut planner.objects)
     }
 
     fn is_selective(&self) -> bool {
@@ -167,6 +189,9 @@ impl<'a, S: PieceSink<'a>> Visitor for Planner<'a, '_, S> {
             }
             Stored::Inline(ref bytes) | Stored::Repeated(ref bytes) => {
                 copies(0).into_iter().try_for_each(|copy| stage.copy_from_memory(bytes, copy))
+            }
+            Stored::Shared { ref bytes, offset } => {
+                copies(offset).into_iter().try_for_each(|copy| stage.copy_from_memory(bytes, copy))
             }
             Stored::Filtered { .. } => {
                 if routes.clone().any(|route| route.view.is_whole())

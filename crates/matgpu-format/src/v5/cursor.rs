@@ -32,6 +32,8 @@ pub(super) struct Header {
     pub name: String,
     /// The class of an object, old-style or opaque.
     pub class_name: Option<String>,
+    /// Whether it is an object of MATLAB's own, and not Java's or COM's.
+    pub is_classdef: bool,
 }
 
 impl Cursor {
@@ -143,7 +145,13 @@ impl Cursor {
         {
             self.position += USUAL_HEADER_LEN as u64;
             let shape = Dims::from(shape);
-            return Ok(Header { flags, shape, name: String::new(), class_name: None });
+            return Ok(Header {
+                flags,
+                shape,
+                name: String::new(),
+                class_name: None,
+                is_classdef: false,
+            });
         }
         self.any_header(input)
     }
@@ -156,15 +164,13 @@ impl Cursor {
             _ => spec::dimensions(self.words(input, "the dimensions")?, order)?,
         };
         let name = self.name(input)?;
-        if flags.class == Class::Opaque {
-            let _type_system = self.name(input)?;
-        }
+        let is_classdef = flags.class == Class::Opaque && self.name(input)? == "MCOS";
         let is_object = matches!(flags.class, Class::Object | Class::Opaque);
         let class_name = if is_object { Some(self.name(input)?) } else { None };
         if flags.logical && flags.class == Class::Numeric(Scalar::U8) && self.holds_indices(input) {
             flags.class = Class::Sparse;
         }
-        Ok(Header { flags, shape, name, class_name })
+        Ok(Header { flags, shape, name, class_name, is_classdef })
     }
 
     /// Octave gives a logical sparse matrix the class uint8. Its row indices, with two more
@@ -215,7 +221,7 @@ impl Header {
                 children: Vec::new(),
             },
             Class::Function | Class::Opaque => {
-                Kind::Opaque { class: class_name.unwrap_or("function_handle").to_owned() }
+                return Node::opaque(class_name.unwrap_or("function_handle"), &self.shape);
             }
         };
         Node { shape: self.shape.clone(), kind }

@@ -6,6 +6,7 @@ mod gaps;
 mod landmarks;
 mod matrix;
 mod numbers;
+mod objects;
 pub(crate) mod spec;
 mod stream;
 mod text;
@@ -17,6 +18,7 @@ use self::cursor::{Cursor, Header};
 pub use self::landmarks::{Landmarks, Navigation};
 pub(crate) use self::matrix::Matrix;
 pub use self::matrix::Share;
+pub(crate) use self::objects::SubsystemCells;
 use self::spec::{Class, MI_COMPRESSED, MI_MATRIX, TAG_LEN, Tag};
 pub(crate) use self::spec::{FILE_HEADER_LEN, FileHeader};
 pub use self::stream::{CompressedVariable, Expected};
@@ -26,6 +28,8 @@ use crate::source::check_range;
 use crate::visitor::{Separate, TopOnly};
 use crate::zlib::StreamInput;
 use crate::{Input, Limits, Node, Source, SourceInput, tail};
+
+const SUBSYSTEM: &str = "#subsystem#";
 
 pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> Result<Listing> {
     let mut lister = Lister { source, input: SourceInput::new(source), header, limits };
@@ -63,14 +67,23 @@ pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> R
                 if listing.subsystem.is_none()
                     && lister.is_subsystem(&array, &location, offset) =>
             {
-                let (name, head) = ("#subsystem#".to_owned(), head.map_err(explain));
-                listing.damage.extend(head.clone().err());
+                let (name, head) = (SUBSYSTEM.to_owned(), head.map_err(explain));
+                if let Err(error) = &head {
+                    listing.warnings.push(format!("its objects are lost: {}", error.message()));
+                }
                 listing.subsystem = Some(Entry { name, head, offset, location });
             }
             Ok((Header { name, .. }, location, head)) => {
                 let len = name.len() + head.as_ref().map_or(0, Node::footprint);
                 room = room.checked_sub(len as u64).ok_or_else(headers_too_long)?;
                 listing.entries.push(Entry { name, head: head.map_err(explain), offset, location });
+            }
+            Err(error) if offset == header.subsystem_offset && listing.subsystem.is_none() => {
+                let error = explain(error);
+                listing.warnings.push(format!("its objects are lost: {}", error.message()));
+                let location = Location::Matrix(Matrix(Cursor::new(header.order, 0..0)));
+                let name = SUBSYSTEM.to_owned();
+                listing.subsystem = Some(Entry { name, head: Err(error), offset, location });
             }
             Err(error) => listing.damage.push(explain(error)),
         }

@@ -8,7 +8,7 @@ use matgpu_core::{Error, ErrorKind, Result, recurse};
 use super::cursor::{Cursor, Header, read_in_steps};
 use super::extent::Extent;
 use super::spec::{self, Class, TAG_LEN, Tag};
-use super::{numbers, text};
+use super::{numbers, objects, text};
 use crate::limits::Allowance;
 use crate::lookups::Key;
 use crate::{Container, Fields, Kind, Landmarks, Limits, Navigation, Node, WalkContext};
@@ -63,6 +63,12 @@ impl<'a> Walk<'a> {
             Class::Char => return text::describe(self.context, cursor, &header),
             Class::Cell | Class::Struct | Class::Object => {
                 return recurse(|| self.container(cursor, header, depth));
+            }
+            Class::Opaque if header.is_classdef && self.context.visitor().wants_objects() => {
+                let place = (self.allowance.left(), depth);
+                let node = objects::describe(self.context, cursor, header, place)?;
+                cursor.position = cursor.end;
+                node
             }
             Class::Function | Class::Opaque => {
                 cursor.position = cursor.end;

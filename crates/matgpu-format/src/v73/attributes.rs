@@ -5,6 +5,7 @@ use matgpu_core::{Result, Scalar};
 use super::hdf5::{Attribute, AttributeValue, MetadataReader, Object};
 
 const OLD_OBJECT: u64 = 2;
+const CLASSDEF_OBJECT: u64 = 3;
 
 pub(super) enum Class {
     /// A field of a struct array, a part of a sparse matrix, or plain HDF5.
@@ -14,6 +15,8 @@ pub(super) enum Class {
     Cell,
     /// A struct, or an old-style object of this class.
     Struct(Option<String>),
+    /// A reference to an object of this class, or an enumeration.
+    Classdef(String),
     Opaque(String),
 }
 
@@ -62,6 +65,7 @@ impl Class {
         let name = padded_name.split('\0').next().unwrap_or_default().trim_end();
         match (name, object_kind) {
             (_, OLD_OBJECT) => Self::Struct(Some(name.to_owned())),
+            (_, CLASSDEF_OBJECT) => Self::Classdef(name.to_owned()),
             (_, 1..) => Self::Opaque(name.to_owned()),
             ("canonical empty", _) => Self::Numeric(Scalar::F64),
             ("char", _) => Self::Char,

@@ -134,6 +134,7 @@ impl Decoder {
         const DISCOUNT: usize = 64;
         match &piece.stored {
             Stored::Inline(bytes) | Stored::Repeated(bytes) => return Ok(bytes),
+            Stored::Shared { .. } => unreachable!("a dataset's pieces are in the file"),
             Stored::Plain { offset } => {
                 metadata.charge(piece.decoded_len())?;
                 resize(&mut self.decoded, piece.decoded_len())?;
@@ -177,7 +178,7 @@ fn resize(bytes: &mut Vec<u8>, len: usize) -> Result<()> {
 
 /// Visits each run of a piece that is contiguous in the array, with its index in the piece, its
 /// index in the array and its length.
-fn each_run(piece: &Piece, shape: &[usize], mut visit: impl FnMut(usize, usize, usize)) {
+pub(crate) fn each_run(piece: &Piece, shape: &[usize], mut visit: impl FnMut(usize, usize, usize)) {
     let Piece { origin, extent, .. } = piece;
     let clipped = |axis: usize| extent[axis].min(shape[axis] - origin[axis]);
     let first = (0..shape.len()).position(|axis| shape[axis] > 1 || extent[axis] > 1).unwrap_or(0);

@@ -8,18 +8,22 @@ mod attributes;
 mod elements;
 mod hdf5;
 mod pieces;
+mod subsystem;
 mod walk;
 
 use matgpu_core::{Error, Result};
 
+pub(crate) use self::elements::each_run;
 use self::hdf5::{Link, MetadataReader, Object, Referent, Superblock};
+pub(crate) use self::subsystem::SubsystemCells;
 use self::walk::Walk;
 use crate::catalog::{Entry, Listing, Location};
 use crate::source::check_range;
 use crate::{Limits, Lookups, Node, Source, Visitor, identify};
 
 /// The groups in which MATLAB keeps the contents of cells and the state of objects.
-const HIDDEN: [&str; 2] = ["#refs#", "#subsystem#"];
+const HIDDEN: [&str; 2] = ["#refs#", SUBSYSTEM];
+const SUBSYSTEM: &str = "#subsystem#";
 
 /// Where a variable is. Walks share nothing, so any number can run at once.
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +57,8 @@ pub(crate) fn list(source: &dyn Source, limits: Limits) -> Result<Option<Listing
     let links = Object::read(metadata, superblock.root).and_then(|root| root.links(metadata));
     let mut links =
         links.map_err(|fault| explain(Error::from(fault).at(metadata.offset(superblock.root))))?;
+    let subsystem_group = links.iter().find(|link| link.name == SUBSYSTEM);
+    let subsystem_group = subsystem_group.map(|link| Variable { superblock, target: link.target });
     links.retain(|link| !HIDDEN.contains(&link.name.as_str()));
     limits.check_variables(links.len())?;
     if base == 0 && links.first().is_some_and(|link| is_from_octave(metadata, link)) {
@@ -77,7 +83,7 @@ pub(crate) fn list(source: &dyn Source, limits: Limits) -> Result<Option<Listing
     let entries: Vec<_> = links.into_iter().map(entry).collect();
     let is_reported = entries.iter().any(|entry| entry.head.is_err());
     let damage = cut.iter().filter(|_| !is_reported).cloned().collect();
-    Ok(Some(Listing { entries, damage, ..Listing::default() }))
+    Ok(Some(Listing { entries, damage, subsystem_group, ..Listing::default() }))
 }
 
 fn is_from_octave(metadata: &MetadataReader, link: &Link) -> bool {

@@ -12,6 +12,7 @@ use super::elements::Elements;
 use super::hdf5::{AttributeValue, Dataset, Datatype, MetadataReader, Object, Referent};
 use crate::limits::Allowance;
 use crate::lookups::Key;
+use crate::objects::{Fault, Payload, Recorder};
 use crate::{Container, Fields, Kind, Limits, Node, Visitor};
 
 /// How many children a walk may meet in containers that it has been through before. MATLAB shares
@@ -82,7 +83,10 @@ impl<'a> Walk<'a> {
         let scalar = if let Class::Numeric(scalar) = class { Some(scalar) } else { None };
         match (class, sparse_rows) {
             (Class::Opaque(class), _) if class == "function_handle" => Ok(opaque(&class, &[1, 1])),
-            (Class::Opaque(class), _) => Ok(opaque(&class, &[])),
+            (Class::Classdef(class), _) if self.arrays.visitor.wants_objects() => {
+                self.classdef(&object, class, fields)
+            }
+            (Class::Opaque(class) | Class::Classdef(class), _) => Ok(opaque(&class, &[])),
             (class, _) if object.is_dataset() => {
                 let dataset = object.dataset(metadata)?;
                 match is_empty {
@@ -99,6 +103,30 @@ impl<'a> Walk<'a> {
             (Class::Absent, _) => self.group(&object, None, fields, false),
             _ => Err(Error::corrupt("an array is stored as an HDF5 group")),
         }
+    }
+
+    /// Gives the visitor what is stored in place of an object, and gives the visitor's answer.
+    fn classdef(
+        &mut self,
+        object: &Object,
+        class: String,
+        names: Option<AttributeValue>,
+    ) -> Result<Node> {
+        let (metadata, mut recorder) = (self.arrays.metadata, Recorder::for_payload());
+        let mut walk = Walk::new(metadata, self.allowance.left(), &mut recorder);
+        let node = match object.is_dataset() {
+            true => object
+                .dataset(metadata)
+                .map_err(Error::from)
+                .and_then(|dataset| walk.dataset(object.address, dataset, Class::Absent)),
+            false => walk.group(object, None, names, false),
+        };
+        let recorded = match node {
+            Ok(node) => Ok((node, recorder.finish())),
+            Err(error) if Fault::is_of_file(&error) => Err(error),
+            Err(error) => return Err(error),
+        };
+        self.arrays.visitor.object(Payload { class, depth: self.ancestors.len(), recorded })
     }
 
     fn dataset(&mut self, address: u64, dataset: Dataset, class: Class) -> Result<Node> {
@@ -337,5 +365,5 @@ fn classless_references(metadata: &MetadataReader, member: Referent) -> Result<O
 }
 
 fn opaque(class: &str, shape: &[usize]) -> Node {
-    Node { shape: Dims::from(shape), kind: Kind::Opaque { class: class.to_owned() } }
+    Node::opaque(class, shape)
 }

@@ -47,7 +47,7 @@ fn collect(path: String, node: &Node, arrays: &[Array], leaves: &mut Map<String,
             let dtype = element.to_string();
             json!({"kind": "sparse", "dtype": dtype, "shape": shape, "nnz": count, "adler32": sum(&all.concat())})
         }
-        Kind::Opaque { class } => json!({"kind": "opaque", "class": class}),
+        Kind::Opaque { class, .. } => json!({"kind": "opaque", "class": class}),
         Kind::Container { .. } => {
             let (container, empty) = (node.container().unwrap(), Node::empty());
             for index in 0..container.child_count() {

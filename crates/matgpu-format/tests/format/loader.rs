@@ -81,6 +81,7 @@ impl<'a> Loader<'a> {
                 Unfilter::default().decode(&self.read(*offset, *len)?, filters, &mut bytes)?;
                 return Ok(bytes);
             }
+            Stored::Shared { .. } => unreachable!("this loader wants no objects"),
             Stored::Inline(bytes) => (bytes, piece.decoded_len()),
             Stored::Repeated(bytes) => (bytes, piece.encoding.stride),
         };
