@@ -124,8 +124,9 @@ class Variable:
     file: MatFile
     #: MATLAB's path to it.
     path: str
-    #: "array", "text", "sparse", "cell", "struct" or "opaque"; or for an object "string", "datetime",
-    #: "duration", "categorical", "enumeration", "table", "map", "object" or "object_array".
+    #: "array", "text", "sparse", "cell", "struct" or "opaque"; or for an object "string",
+    #: "datetime", "duration", "categorical", "enumeration", "table", "map", "object" or
+    #: "object_array".
     kind: str
     #: What MATLAB's `class` would say.
     matlab_class: str

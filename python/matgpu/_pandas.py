@@ -4,7 +4,7 @@ import re
 import warnings
 import zoneinfo
 from collections.abc import Iterator
-from datetime import UTC, timedelta, timezone, tzinfo
+from datetime import timedelta, timezone, tzinfo
 from typing import Any
 
 import numpy as np
@@ -89,8 +89,9 @@ def _on_host(array: Any) -> NDArray[Any]:
 def _vector(values: NDArray[Any]) -> Any:
     if values.dtype.names:
         return values["real"] + 1j * values["imag"]
-    if values.dtype.kind == "M" and (zone := (values.dtype.metadata or {}).get("time_zone")):
-        return pd.DatetimeIndex(values.view("M8[us]"), tz=UTC).tz_convert(_zone(zone)).array
+    if values.dtype.kind == "M" and values.dtype.metadata:
+        zone = _zone(values.dtype.metadata["time_zone"])
+        return pd.DatetimeIndex(values.view("M8[us]"), tz=timezone.utc).tz_convert(zone).array
     if values.dtype != object or pd.api.types.infer_dtype(values) == "string":
         return values
     return np.fromiter(map(_scalar, values), object, len(values))
@@ -99,7 +100,7 @@ def _vector(values: NDArray[Any]) -> Any:
 def _zone(name: str) -> tzinfo:
     """The name is from the file, and pandas would take some names for paths."""
     if name in ("UTC", "UTCLeapSeconds"):
-        return UTC
+        return timezone.utc
     try:
         if offset := re.fullmatch(r"([+-])(\d\d?):?(\d\d)?", name):
             size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
@@ -108,7 +109,7 @@ def _zone(name: str) -> tzinfo:
     except (KeyError, ValueError, OSError):
         message = f"the time zone {name!r} is not known here, so its times are given in UTC"
         warnings.warn(message, MatWarning, stacklevel=2)
-        return UTC
+        return timezone.utc
 
 
 def _date_offsets(components: dict[str, Any], rows: int) -> NDArray[np.object_]:

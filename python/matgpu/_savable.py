@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from ._dtypes import element_type
 from ._file import Variable
-from ._out import _row_major
 from ._objects import Categorical, Object, Table
+from ._out import _row_major
 from ._structs import StructArray
 from ._values import EmptyText, Opaque, Sparse
 

@@ -214,7 +214,7 @@ impl<'a> Described<'a> {
             InfoKind::Map { .. } => ("map", None, None),
             InfoKind::Object { .. } => ("object", None, None),
             InfoKind::ObjectArray => ("object_array", None, None),
-            InfoKind::Opaque => ("opaque", None, None),
+            _ => ("opaque", None, None),
         };
         Self {
             children: (!info.children.is_empty())

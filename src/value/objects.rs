@@ -10,7 +10,7 @@ use crate::{Result, not_found};
 
 /// A table or a timetable, whose row times are its first column.
 ///
-/// ```no_run
+/// ```
 /// # use matgpu::{LoadOptions, MatFile, Value};
 /// let variables = MatFile::open("fixtures/objects/v7.mat")?.load_host(&LoadOptions::new().select("T"))?;
 /// let Value::Table(table) = variables.get("T")? else { panic!("it is a table") };

@@ -313,3 +313,19 @@ fn sparse_rows_are_sorted_and_columns_are_taken_on_the_device() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_arrays_in_objects_reach_the_device() {
+    for name in ["v6", "v7", "v73", "big_endian"] {
+        let file = MatFile::open(fixture(&format!("objects/{name}.mat"))).unwrap();
+        for (inflate, _) in INFLATERS {
+            let options = LoadOptions::new().inflate(inflate);
+            let whole = load_and_compare(&file, &options, name);
+            assert!(arrays(&whole).iter().any(|(path, _)| path == "net.Layers(2).Weights"));
+            let part = Selection::cast("learnable.data(2:2:end,[9 3])", Scalar::F16);
+            let parts = load_and_compare(&file, &options.select(part).select("many.codes"), name);
+            assert_eq!(arrays(&parts).len(), 2);
+        }
+    }
+}

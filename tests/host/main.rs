@@ -11,6 +11,7 @@ mod framing;
 mod layouts;
 mod long_streams;
 mod numbers;
+mod objects;
 mod other_writers;
 mod paths;
 mod samples;

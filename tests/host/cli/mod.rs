@@ -6,6 +6,7 @@ mod export;
 mod inspect;
 mod limits;
 mod load;
+mod objects;
 mod usage;
 
 use std::os::unix::process::CommandExt;

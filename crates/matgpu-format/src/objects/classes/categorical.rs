@@ -1,13 +1,13 @@
 //! `categorical`, and enumerations, which are also codes for names.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use matgpu_core::{Dims, Error, Result};
 
-use crate::objects::Native;
 use crate::objects::decoder::{Decoder, Members};
 use crate::objects::item::Items;
+use crate::objects::{Item, Native};
 
 /// An array of categories. It is cheap to clone.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,24 +56,28 @@ impl Categorical {
         (0..self.codes().len()).map(|index| self.get(index))
     }
 
-    /// The stored codes count from `first`.
+    /// The stored codes count from `first`. A name that is listed again is the same category.
     fn new(
         decoder: Decoder,
-        (codes, first): (crate::objects::Item, i64),
-        categories: Vec<String>,
+        (codes, first): (Item, i64),
+        names: Vec<String>,
         is_ordered: bool,
     ) -> Result<Self> {
         let array = decoder.array(codes)?;
         let stored = array.read::<i64>(decoder.access)?;
-        let count = categories.len().min(i32::MAX as usize) as i64;
+        let count = names.len().min(i32::MAX as usize) as i64;
         if let Some(code) = stored.iter().find(|code| !(0..count + first).contains(code)) {
             return Err(Error::corrupt(format!("it has the code {code}, but only {count} names")));
         }
-        let mut seen = HashSet::new();
-        if let Some(name) = categories.iter().find(|&name| !seen.insert(name)) {
-            return Err(Error::corrupt(format!("it has the name \"{name}\" for two codes")));
+        let (mut positions, mut categories) = (HashMap::new(), Vec::new());
+        let mut code_for = vec![Self::UNDEFINED; first as usize];
+        for name in &names {
+            code_for.push(*positions.entry(name).or_insert_with(|| {
+                categories.push(name.clone());
+                categories.len() as i32 - 1
+            }));
         }
-        let codes = stored.iter().map(|code| (code - first) as i32).collect();
+        let codes = stored.iter().map(|&code| code_for[code as usize]).collect();
         let (shape, categories) = (array.shape.clone(), categories.into());
         Ok(Self(Arc::new(Contents { shape, codes, categories, is_ordered })))
     }
