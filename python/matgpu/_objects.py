@@ -50,7 +50,8 @@ class Object(_Members):
     def data(self) -> Any:
         """The array in a `gpuArray` or a `dlarray`."""
         if self.class_name == "gpuArray":
-            return np.asarray(self["any"], object).flat[1]
+            saved = self["any"]
+            return saved[1] if isinstance(saved, list) else saved.flat[1]
         if self.class_name == "dlarray":
             inner = self["Data"]
             return inner.data if isinstance(inner, Object) else inner

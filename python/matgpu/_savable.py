@@ -125,7 +125,10 @@ def _numpy(array: NDArray[Any]) -> Form:
     if kind == "O":
         return "cell", shape, array.ravel("F").tolist()
     if kind in "Mm":
-        raise TypeError("times cannot be saved; save their .astype('int64') or .astype(str)")
+        raise TypeError(
+            "times cannot be saved, as MATLAB has no class for them but objects; "
+            "save their .astype('int64') or .astype(str)"
+        )
     if kind in "UST":
         return _text(array.astype(str) if kind == "S" else array)
     is_complex = names == ("real", "imag") and array.dtype[0].name in _SCALARS - {"bool"}

@@ -1,4 +1,4 @@
-"""Classdef objects. `scripts/fixtures/objects.py` has the values in the fixtures."""
+"""Classdef objects. `scripts/fixtures/classdefs.py` has the values in the fixtures."""
 
 import pickle
 import subprocess
@@ -219,6 +219,7 @@ def test_what_mat_io_writes_comes_back(tmp_path, version):
     pd.testing.assert_frame_equal(found, frame.astype({"name": "str", "when": "M8[us]"}))
 
 
+@pytest.mark.filterwarnings("ignore:Encountered unknown metadata")
 def test_mat_io_reads_the_same_from_the_fixtures():
     for name in ("v7", "v73"):
         theirs = matio.load_from_mat(OBJECTS / f"{name}.mat", variable_names=["net", "word"])

@@ -1,4 +1,4 @@
-//! Classdef objects. `scripts/fixtures/objects.py` has the values that the fixtures were made from.
+//! Classdef objects. `scripts/fixtures/classdefs.py` has the values that the fixtures were made from.
 
 use std::{assert_matches, fs};
 

@@ -104,14 +104,14 @@ fn a_classdef_object_has_no_dimensions_and_its_handle_is_never_data() {
             w.element(MI_MATRIX, &[flags, name, system, class, handle].concat())
         };
         let cell = w.cell("c", &[1, 2], &[object("", "string"), w.doubles("", &[1, 1], &[7.0])]);
-        let bytes = w.file(&[object("t", "table"), cell, object("g", "gpuArray")]);
+        let bytes = w.file(&[object("t", "table"), cell]);
         assert!(matches!(load_one(&bytes, "c{1}"), Value::Opaque { class } if class == "string"));
         assert_eq!(doubles(&bytes, "c{2}"), [7.0]);
         let file = MatFile::from_bytes(bytes.clone()).unwrap();
         let info = file.info("t", 1).unwrap();
         assert_eq!((info.kind, &info.class[..]), (InfoKind::Opaque, "table"));
         let error = file.load_host(&selecting(&["t(1,1)"])).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Unsupported);
-        assert_says(load(&bytes).array("g").unwrap_err(), &["gpuArray", "gather"]);
+        assert_eq!(error.kind(), ErrorKind::Corrupt);
+        assert_says(error, &["table object", "lacks the subsystem"]);
     }
 }

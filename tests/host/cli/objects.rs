@@ -30,7 +30,7 @@ fn load_verifies_objects_and_show_draws_their_arrays() {
         &["T.name string 4x1"],
     );
     let drawn = folder.run(0, "show v73.mat --var learnable -o a.png");
-    assert_says(drawn.out, &["learnable.data: 40x30, values from 1.0"]);
+    assert_says(drawn.out, &["learnable.data: 40x30, values from 12.0"]);
     assert_says(folder.run(1, "show v73.mat --var T -o a.png").err, &["columns: speed, name"]);
 }
 

@@ -36,7 +36,7 @@ fn wrong_usage_exits_with_2_before_any_file_is_opened() {
         ("load x --layout texture --order row", "layout of its own"),
         ("load x --to host --device 0", "--device"),
         ("export x", "--output"),
-        ("export x -o out.csv", ".safetensors"),
+        ("export x -o out.txt", ".safetensors"),
         ("export x -o out.safetensors --order col", "row-major"),
         ("show x --var A -o out.jpg", ".png"),
     ] {
