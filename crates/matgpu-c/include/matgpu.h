@@ -54,7 +54,7 @@ typedef enum matgpu_status {
   MATGPU_INTERNAL_ERROR,
 } matgpu_status;
 
-// What a variable, cell or field holds.
+// What a variable, cell or field holds. Later releases may add kinds, so give a `switch` a `default`.
 typedef enum matgpu_kind {
   // A numeric or logical array.
   MATGPU_ARRAY,
@@ -66,8 +66,29 @@ typedef enum matgpu_kind {
   MATGPU_CELL,
   // A struct array or an old-style object.
   MATGPU_STRUCT,
-  // A function handle or a classdef object, which cannot be decoded.
+  // A function handle, an object of Java or COM, or one that a warning says cannot be decoded.
   MATGPU_OPAQUE,
+  // A string array. `matgpu_text` gives each element.
+  MATGPU_STRING,
+  // A datetime array: int64 microseconds since 1970, with `INT64_MIN` for NaT. Like the next three,
+  // its `data` is on the host, column-major without gaps or `strides`, and must not be written to.
+  MATGPU_DATETIME,
+  // A duration array: int64 microseconds, with `INT64_MIN` for NaN.
+  MATGPU_DURATION,
+  // A categorical array: int32 codes for `matgpu_category`, with -1 for undefined.
+  MATGPU_CATEGORICAL,
+  // An array of an enumeration's members, likewise.
+  MATGPU_ENUMERATION,
+  // A table or timetable, whose fields are its columns. Row times come first.
+  MATGPU_TABLE,
+  // A containers.Map or dictionary, whose fields are named by its keys.
+  MATGPU_MAP,
+  // One object of any other class, whose fields are its properties.
+  MATGPU_OBJECT,
+  // An array of those, which are its children.
+  MATGPU_OBJECT_ARRAY,
+  // No kind. It keeps room in the type for those of later releases.
+  MATGPU_KIND_LIMIT = 2147483647,
 } matgpu_kind;
 
 // The type of a number, or of each part of a complex one. A bool is one byte, 0 or 1.
@@ -253,7 +274,7 @@ typedef struct matgpu_value {
   size_t rank;
   // MATLAB's `size`.
   const size_t *shape;
-  // The elements, or a sparse matrix's nonzeros. You may write to them.
+  // The elements, or a sparse matrix's nonzeros. You may write to them, unless the kind says not.
   void *data;
   // The bytes at `data`, padding included.
   size_t size_bytes;
@@ -277,7 +298,7 @@ typedef struct matgpu_value {
   void *column_starts;
   // The row of each nonzero.
   void *row_indices;
-  // The number of a struct's fields.
+  // The number of a struct's fields, a table's columns, a map's keys or an object's properties.
   size_t field_count;
   // The number of cells, or of a struct's elements times its fields.
   size_t child_count;
@@ -373,7 +394,7 @@ typedef struct matgpu_texture {
 typedef struct matgpu_variable {
   // That of a variable or a field.
   const char *name;
-  // Anything but `MATGPU_OPAQUE`.
+  // An array, text, a sparse matrix, a cell array or a struct array.
   enum matgpu_kind kind;
   // The length of `shape`. With 0, an array or a struct is 1x1, and a cell array is a row.
   size_t rank;
@@ -486,7 +507,7 @@ enum matgpu_status matgpu_child(const struct matgpu_value *parent,
                                 struct matgpu_value *child);
 
 // A field, by name, of the struct's element with this column-major index from 0.
-// It is valid until its load is freed.
+// A table, a map or an object has only element 0. It is valid until its load is freed.
 enum matgpu_status matgpu_field(const struct matgpu_value *parent,
                                 size_t element,
                                 const char *name,
@@ -498,8 +519,27 @@ enum matgpu_status matgpu_field_name(const struct matgpu_value *parent,
                                      const char **name);
 
 // A row of a char array as UTF-8, from 0; above two dimensions, page follows page. Row 0 of
-// empty text is "". It is valid until its load is freed.
+// empty text is "". Of strings, a categorical or an enumeration it is the element with that
+// column-major index, or null if that is missing. It is valid until its load is freed.
 enum matgpu_status matgpu_text(const struct matgpu_value *value, size_t row, const char **text);
+
+// The number of categories of a categorical, or of the members that occur in an enumeration's array.
+enum matgpu_status matgpu_category_count(const struct matgpu_value *value,
+                                         size_t *count);
+
+// The name that a code stands for. It is valid until its load is freed.
+enum matgpu_status matgpu_category(const struct matgpu_value *value,
+                                   size_t code,
+                                   const char **name);
+
+// A datetime's zone, such as "Europe/London", or "" if its times are those of a clock and not UTC.
+// It is valid until its load is freed.
+enum matgpu_status matgpu_time_zone(const struct matgpu_value *value, const char **zone);
+
+// The name of a table's row, from 0, or null if its rows have none. It is valid until its load is freed.
+enum matgpu_status matgpu_row_name(const struct matgpu_value *table,
+                                   size_t row,
+                                   const char **name);
 
 // Loads one numeric array or slice into your buffer, and blocks. For device memory, set the options'
 // `to` to `MATGPU_TO_DEVICE`; it then first waits for all work on that device. After an error the
