@@ -159,7 +159,10 @@ impl Catalog {
             true => error.noting(&remedy_for_truncation(&[])),
             false => error,
         };
-        let (version, mut listing) = list(&*source, limits).map_err(explain)?;
+        /// Less is soon learned again, and thousands of files may be open.
+        const LEAST_KEPT: usize = 64 << 10;
+        let lookups = Lookups::default();
+        let (version, mut listing) = list(&*source, limits, &lookups).map_err(explain)?;
         listing.name_the_nameless();
         listing.name_survivors();
         let mut by_name = positions(&listing.entries);
@@ -168,7 +171,9 @@ impl Catalog {
             by_name = positions(&listing.entries);
         }
         let (listing, by_name) = (Arc::new(listing), Arc::new(by_name));
-        Ok(Self { source, version, limits, listing, by_name, lookups: Arc::default() })
+        let lookups =
+            Arc::new(if lookups.bytes() < LEAST_KEPT { Lookups::default() } else { lookups });
+        Ok(Self { source, version, limits, listing, by_name, lookups })
     }
 
     /// The same listing, over another source of the same bytes.
@@ -269,7 +274,7 @@ impl Catalog {
 }
 
 /// Only the content decides the version, never the file's name.
-fn list(source: &dyn Source, limits: Limits) -> Result<(Version, Listing)> {
+fn list(source: &dyn Source, limits: Limits, lookups: &Lookups) -> Result<(Version, Listing)> {
     let mut start = vec![0; source.size().min(v5::FILE_HEADER_LEN as u64) as usize];
     source.read_at(0, &mut start)?;
     if let Some(header) = v5::FileHeader::parse(&start) {
@@ -279,7 +284,7 @@ fn list(source: &dyn Source, limits: Limits) -> Result<(Version, Listing)> {
     if let Some(listing) = v4::list(source, limits)? {
         return Ok((Version::V4, listing));
     }
-    let listing = v73::list(source, limits)?.ok_or_else(|| identify::explain(source))?;
+    let listing = v73::list(source, limits, lookups)?.ok_or_else(|| identify::explain(source))?;
     Ok((Version::V73, listing))
 }
 

@@ -47,10 +47,16 @@ impl Variable {
 }
 
 /// `None` if the file is not HDF5.
-pub(crate) fn list(source: &dyn Source, limits: Limits) -> Result<Option<Listing>> {
+pub(crate) fn list(
+    source: &dyn Source,
+    limits: Limits,
+    lookups: &Lookups,
+) -> Result<Option<Listing>> {
     let Some(base) = Superblock::find(source)? else { return Ok(None) };
     let superblock = Superblock::read(source, base).map_err(|fault| Error::from(fault).at(base))?;
-    let metadata = &MetadataReader::new(source, &superblock);
+    let mut metadata = MetadataReader::new(source, &superblock);
+    metadata.lookups = Some(lookups);
+    let metadata = &metadata;
     let cut = check_range(source.size(), 0, superblock.file_size).err();
     let explain = |error: Error| cut.clone().unwrap_or(error);
 
