@@ -1,34 +1,31 @@
 //! Multiplies two pitched matrices with cuBLAS, which takes each pitch as a leading dimension.
+//! The CUDA toolkit's `libcublas.so` must be on `LD_LIBRARY_PATH`.
 
 use cudarc::cublas::sys::cublasOperation_t::CUBLAS_OP_N;
-use cudarc::cublas::{CudaBlas, result::sgemm, sys};
+use cudarc::cublas::{CudaBlas, Gemm, GemmConfig};
 use matgpu::{Gpu, LoadOptions, MatFile, PitchedArray};
 
 const LEFT: &str = "image(:,1:59)";
 const RIGHT: &str = "image(1:59,:)";
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    // SAFETY: this only tries to load the library.
-    if !unsafe { sys::is_culib_present() } {
-        return Err("put the CUDA toolkit's libcublas.so on LD_LIBRARY_PATH".into());
-    }
     let (gpu, file) = (Gpu::open(0)?, MatFile::open("fixtures/example.mat")?);
     let options = LoadOptions::new().select(LEFT).select(RIGHT);
     let mut loaded = file.load_device(gpu, &options)?;
     let a: PitchedArray<f32> = loaded.take_array(LEFT)?.try_into()?;
     let b: PitchedArray<f32> = loaded.take_array(RIGHT)?.try_into()?;
     let (m, n, k) = (a.shape()[0], b.shape()[1], a.shape()[1]);
-    let c = PitchedArray::<f32>::new(gpu, &[m, n])?;
+    let mut c = PitchedArray::<f32>::new(gpu, &[m, n])?;
     let [lda, ldb, ldc] = [&a, &b, &c].map(|matrix| matrix.leading_dimension() as i32);
 
     let blas = CudaBlas::new(gpu.context().new_stream()?)?;
-    #[rustfmt::skip]
-    // SAFETY: the three arrays have these shapes and leading dimensions.
-    let queued = unsafe {
-        sgemm(*blas.handle(), CUBLAS_OP_N, CUBLAS_OP_N, m as i32, n as i32, k as i32,
-              &1., a.as_device_ptr(), lda, b.as_device_ptr(), ldb, &0., c.as_device_ptr(), ldc)
+    let (transa, transb, alpha, beta) = (CUBLAS_OP_N, CUBLAS_OP_N, 1., 0.);
+    let config = {
+        let [m, n, k] = [m, n, k].map(|extent| extent as i32);
+        GemmConfig { transa, transb, m, n, k, alpha, lda, ldb, beta, ldc }
     };
-    queued?;
+    // SAFETY: the three arrays have these shapes and leading dimensions.
+    unsafe { blas.gemm(config, &a, &b, &mut c) }?;
 
     let on_host = file.load_host(&options)?;
     let (a, b) =

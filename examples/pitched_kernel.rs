@@ -6,7 +6,7 @@ use matgpu::{Gpu, LoadOptions, MatFile, PitchedArray};
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (gpu, file) = (Gpu::open(0)?, MatFile::open("fixtures/example.mat")?);
     let options = LoadOptions::new().select("image");
-    let image: PitchedArray<f32> =
+    let mut image: PitchedArray<f32> =
         file.load_device(gpu, &options)?.take_array("image")?.try_into()?;
     let (rows, cols, pitch) =
         (image.shape()[0] as u32, image.shape()[1] as u32, image.pitch_bytes());
@@ -17,7 +17,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let config = LaunchConfig { grid_dim, block_dim: (128, 1, 1), shared_mem_bytes: 0 };
     // SAFETY: these are the kernel's arguments, and it stays within the rows and columns.
     unsafe {
-        stream.launch_builder(&square).arg(&image).arg(&pitch).arg(&rows).arg(&cols).launch(config)
+        stream
+            .launch_builder(&square)
+            .arg(&mut image)
+            .arg(&pitch)
+            .arg(&rows)
+            .arg(&cols)
+            .launch(config)
     }?;
 
     let on_host = file.load_host(&options)?;

@@ -25,6 +25,7 @@ struct Opened {
     catalog: Catalog,
     disk: Option<Arc<DiskFile>>,
     fingerprint: u64,
+    header: Arc<[u8]>,
     indexes: Arc<FileIndexes>,
     subsystem: Arc<SubsystemCache>,
     /// The path that it can be opened at again, and what was there.
@@ -115,12 +116,13 @@ impl MatFile {
         let place = path.map(Path::to_owned).zip(identity);
         Ok(Self(Arc::new(Opened {
             name: name.to_owned(),
-            catalog,
             disk,
             fingerprint,
+            header: header_text(&front, catalog.version()).into(),
             indexes,
             subsystem: Arc::default(),
             place,
+            catalog,
         })))
     }
 
@@ -142,6 +144,7 @@ impl MatFile {
             catalog: catalog.with_source(source),
             disk,
             fingerprint: *fingerprint,
+            header: self.0.header.clone(),
             indexes,
             subsystem: self.0.subsystem.clone(),
             place,
@@ -170,6 +173,16 @@ impl MatFile {
     /// Its format.
     pub fn version(&self) -> Version {
         self.catalog().version()
+    }
+
+    /// The text that it starts with, which says who wrote it and when. A v4 file has none.
+    pub fn header(&self) -> &[u8] {
+        &self.0.header
+    }
+
+    /// The names of the variables that were global when they were saved.
+    pub fn globals(&self) -> &[String] {
+        self.catalog().globals()
     }
 
     /// Its size in bytes.
@@ -306,11 +319,8 @@ impl MatFile {
 
     fn requests(&self, options: &LoadOptions) -> Result<Vec<Request<'_>>> {
         if !options.selections.is_empty() {
-            return options
-                .selections
-                .iter()
-                .map(|selection| Request::new(self, selection))
-                .collect();
+            let selections = self.expand_all(&options.selections)?;
+            return selections.iter().map(|selection| Request::new(self, selection)).collect();
         }
         self.all_names()?.map(|name| Request::new(self, &name.into())).collect()
     }
@@ -325,6 +335,14 @@ impl MatFile {
 fn front_of(source: &dyn Source) -> Result<Vec<u8>> {
     let mut front = vec![0; source.size().min(1 << 10) as usize];
     source.read_at(0, &mut front).map(|()| front)
+}
+
+fn header_text(front: &[u8], version: Version) -> &[u8] {
+    const TEXT_LEN: usize = 116;
+    let has_text = version == Version::V5 || front.starts_with(b"MATLAB");
+    let text = front.get(..TEXT_LEN).filter(|_| has_text).unwrap_or_default();
+    let end = text.iter().rposition(|&byte| byte != 0 && !byte.is_ascii_whitespace());
+    text[..end.map_or(0, |last| last + 1)].trim_ascii_start()
 }
 
 fn fingerprint(front: &[u8], catalog: &Catalog) -> u64 {

@@ -126,6 +126,12 @@ impl Info {
             _ => None,
         }
     }
+
+    /// The [`bytes`](Self::bytes) of it and of all its described children, saturating.
+    pub fn described_bytes(&self) -> usize {
+        let children = self.children.iter().map(|(_, child)| recurse(|| child.described_bytes()));
+        children.fold(self.bytes().unwrap_or(0), usize::saturating_add)
+    }
 }
 
 pub(crate) fn describe(file: &MatFile, path: &str, depth: usize) -> Result<Info> {
@@ -158,8 +164,7 @@ pub(crate) fn describe(file: &MatFile, path: &str, depth: usize) -> Result<Info>
             Some(read::describe(file, entry, &mut lister)?)
         };
         let found = path::follow(Some(walked.as_ref().unwrap_or(head)), &steps)?;
-        let mut info =
-            lister.info(found.node.unwrap_or(&Node::empty()), found.subset.as_ref(), depth)?;
+        let mut info = lister.found(&found, depth)?;
         respell_taken_paths(catalog, path, &mut info);
         Ok(info)
     };
@@ -198,6 +203,20 @@ struct Storage {
 }
 
 impl Lister<'_> {
+    fn found(&self, found: &path::Found, depth: usize) -> Result<Info> {
+        let (Some(node), Some(column)) = (found.node, &found.column) else {
+            return self.info(found.node.unwrap_or(&Node::empty()), found.subset.as_ref(), depth);
+        };
+        let kind = Kind::Container { fields: None, children: Vec::new() };
+        let mut info = self.info(&Node { shape: column.shape.clone(), kind }, None, 0)?;
+        for (index, cell) in column.cells(node)?.into_iter().filter(|_| depth > 0) {
+            let cell = recurse(|| self.found(&cell, depth - 1))?;
+            info.compressed |= cell.compressed;
+            info.children.push((format!("{{{}}}", index + 1), cell));
+        }
+        Ok(info)
+    }
+
     fn info(&self, node: &Node, subset: Option<&Subset>, depth: usize) -> Result<Info> {
         // Three short allocations come with it.
         self.budget.keep(size_of::<(String, Info)>() + node.footprint())?;

@@ -67,7 +67,7 @@ pub use crate::file::{MatFile, load_many};
 pub use crate::info::{Info, InfoKind};
 pub use crate::options::{IndexWidth, Inflate, LoadOptions, Progress, Selection};
 pub use crate::select::path::not_found;
-pub use crate::source::OpenOptions;
+pub use crate::source::{OpenOptions, remote::RemoteSource};
 pub use crate::sys::replace::Replacement;
 pub use crate::transfer::Array;
 pub use crate::value::*;
@@ -86,6 +86,7 @@ pub fn load_mat_pinned(path: impl AsRef<std::path::Path>) -> Result<Variables<Ho
 /// seek indexes of files that are not open.
 pub fn release_cached_memory() -> Result<()> {
     index::release();
+    source::remote::release();
     matgpu_cuda::release_cached_memory()
 }
 

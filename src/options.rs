@@ -91,6 +91,8 @@ pub struct LoadOptions {
     pub(crate) order: Order,
     pub(crate) split_complex: bool,
     pub(crate) index_width: IndexWidth,
+    pub(crate) stored_types: bool,
+    pub(crate) empty_children: bool,
     pub(crate) pin: Pin,
     pub(crate) device: Option<usize>,
     pub(crate) threads: Option<usize>,
@@ -143,6 +145,20 @@ impl LoadOptions {
     /// The type of sparse indices.
     pub fn index_width(mut self, width: IndexWidth) -> Self {
         self.index_width = width;
+        self
+    }
+
+    /// Gives the real arrays of a v4, v6 or v7 file the type that they are stored in, instead of their
+    /// class's. MATLAB stores a logical array, or doubles that are small whole numbers, as bytes.
+    pub fn stored_types(mut self, stored: bool) -> Self {
+        self.stored_types = stored;
+        self
+    }
+
+    /// Gives each `[]` that a v6 or v7 file spells out an entry in [`Value::assigned`](crate::Value::assigned),
+    /// which then lacks only the cells and fields that were never assigned.
+    pub fn empty_children(mut self, keep: bool) -> Self {
+        self.empty_children = keep;
         self
     }
 

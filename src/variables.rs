@@ -42,12 +42,14 @@ impl<A> Variables<A> {
         self.warnings.extend(warnings);
     }
 
-    /// The value with this key. The error lists near ones.
-    pub fn get(&self, key: &str) -> Result<&Value<A>> {
-        Ok(&self.values[&self.position(key)?].1)
+    /// The value whose key is the longest start of `path`, and where that ends.
+    pub(crate) fn longest_key(&self, path: &str) -> Result<(&Value<A>, usize)> {
+        let end = path::name_ends(path).find(|&end| self.positions.contains_key(&path[..end]));
+        let end = end.unwrap_or(path.len());
+        Ok((&self.values[&self.position(&path[..end])?].1, end))
     }
 
-    /// The numeric or logical array with this key.
+    /// The numeric or logical array with this key, or at a path into one.
     pub fn array(&self, key: &str) -> Result<&A> {
         match self.get(key)? {
             Value::Array(array) => Ok(array),

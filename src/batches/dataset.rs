@@ -22,6 +22,8 @@ pub enum DatasetFile {
     Path(PathBuf),
     /// Any source that is open already.
     Open(MatFile),
+    /// One that you tried to open, and why that failed. It counts as a bad file.
+    Unavailable(Error),
 }
 
 impl<P: Into<PathBuf>> From<P> for DatasetFile {
@@ -273,6 +275,7 @@ impl DatasetFile {
         match self {
             Self::Path(path) => MatFile::open_with(path, options),
             Self::Open(file) => Ok(file.clone()),
+            Self::Unavailable(error) => Err(error.clone()),
         }
     }
 
@@ -294,6 +297,7 @@ impl Handle {
     fn name(&self) -> Cow<'_, str> {
         match self {
             Self::Given(DatasetFile::Open(file)) => file.name().into(),
+            Self::Given(DatasetFile::Unavailable(error)) => error.file().unwrap_or_default().into(),
             Self::Given(DatasetFile::Path(path)) | Self::Closed(path, _) => {
                 Path::to_string_lossy(path)
             }

@@ -15,12 +15,13 @@ use crate::{Error, Info, InfoKind, MatFile, MemoryBudget, Printable, ShapeText, 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   matgpu info scan.mat
-  matgpu info scan.mat --depth 0
+  matgpu info *.mat --depth 0
   matgpu info scan.mat --json")]
 pub(super) struct Command {
-    /// A MAT-file of any version
-    file: PathBuf,
-    /// Print one JSON object
+    /// MAT-files of any version
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Print one line of JSON for each file
     #[arg(long)]
     json: bool,
     /// List all of N levels inside cells and structs; 0 reads only the variables' headers
@@ -36,9 +37,45 @@ struct Listed<'a> {
     error: Option<Error>,
 }
 
+/// What `matgpu info` prints for a file, and the errors in its variables.
+pub fn tree(file: &MatFile, depth: Option<usize>) -> crate::Result<(String, Vec<String>)> {
+    let mut text = Vec::new();
+    let errors = Command { files: Vec::new(), json: false, depth }.list(&mut text, file);
+    let errors = errors.map_err(|error| {
+        error.downcast().unwrap_or_else(|other| Error::invalid(other.to_string()))
+    })?;
+    Ok((String::from_utf8_lossy_owned(text), errors))
+}
+
 impl Command {
+    /// A bad file does not keep the others from being listed.
     pub(super) fn run(self, out: &mut dyn Write) -> Result<()> {
-        let file = MatFile::open(&self.file)?;
+        let (mut errors, mut is_first) = (Vec::<String>::new(), true);
+        for path in &self.files {
+            let file = match MatFile::open(path) {
+                Ok(file) => file,
+                Err(error) => {
+                    errors.push(error.to_string());
+                    continue;
+                }
+            };
+            if !std::mem::take(&mut is_first) && !self.json {
+                writeln!(out)?;
+            }
+            match self.list(out, &file) {
+                Ok(found) => errors.extend(found),
+                Err(error) => errors.push(error.downcast::<Error>()?.to_string()),
+            }
+            out.flush()?;
+            warn_of(&warnings_of(&file));
+        }
+        let Some((last, others)) = errors.split_last() else { return Ok(()) };
+        others.iter().for_each(|error| say("error", error));
+        bail!("{last}")
+    }
+
+    /// Gives the errors in the file's variables.
+    fn list(&self, out: &mut dyn Write, file: &MatFile) -> Result<Vec<String>> {
         let names: Vec<_> = file.names().collect();
         let listed = threads::map(threads::available(), names.len(), |index| {
             let name = names[index];
@@ -64,13 +101,9 @@ impl Command {
             };
             write_json(out, &listing)?;
         } else {
-            self.write_table(out, &file, &listed)?;
+            self.write_table(out, file, &listed)?;
         }
-        out.flush()?;
-        warn_of(&warnings_of(&file));
-        let Some((last, others)) = errors.split_last() else { return Ok(()) };
-        others.iter().for_each(|error| say("error", error));
-        bail!("{last}")
+        Ok(errors)
     }
 
     fn write_table(&self, out: &mut dyn Write, file: &MatFile, listed: &[Listed]) -> Result<()> {

@@ -18,6 +18,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
+pub use self::info::tree;
 use crate::Printable;
 
 const SUCCESS: u8 = 0;

@@ -35,9 +35,7 @@ pub(super) fn value<A: Array>(
     if let (Some(node), Some(_)) = (found.node, &request.sparse_parts) {
         return Ok(Value::Sparse(Box::new(assembler.vectors(node, false)?)));
     }
-    assembler
-        .value(found.node.unwrap_or(&Node::empty()), found.subset.as_ref())
-        .map_err(|error| error.within(steps))
+    assembler.found(&found).map_err(|error| error.within(steps))
 }
 
 /// Checks that each request of the task did name an array for its buffer.
@@ -69,6 +67,16 @@ struct Assembler<'a> {
 }
 
 impl Assembler<'_> {
+    fn found<A: Array>(&mut self, found: &path::Found) -> Result<Value<A>> {
+        let (Some(node), Some(column)) = (found.node, &found.column) else {
+            return self.value(found.node.unwrap_or(&Node::empty()), found.subset.as_ref());
+        };
+        let (cells, container) =
+            (column.cells(node)?, Container { shape: &column.shape, fields: None });
+        let children = self.gather(container, cells.into_iter(), |this, cell| this.found(&cell));
+        children.map(|children| Value::Cell(Cell(children)))
+    }
+
     fn value<A: Array>(&mut self, node: &Node, subset: Option<&Subset>) -> Result<Value<A>> {
         let shape = subset.map_or(&node.shape, |subset| &subset.shape);
         Ok(match &node.kind {
@@ -151,11 +159,20 @@ impl Assembler<'_> {
         container: Container,
         nodes: impl ExactSizeIterator<Item = (usize, &'n Node)>,
     ) -> Result<Box<Children<A>>> {
+        self.gather(container, nodes, |this, node| this.value(node, None))
+    }
+
+    fn gather<A: Array, N>(
+        &mut self,
+        container: Container,
+        nodes: impl ExactSizeIterator<Item = (usize, N)>,
+        value: impl Fn(&mut Self, N) -> Result<Value<A>>,
+    ) -> Result<Box<Children<A>>> {
         let mut assigned = Vec::with_capacity(nodes.len());
         for (index, node) in nodes {
             assigned.push((
                 index,
-                recurse(|| self.value(node, None))
+                recurse(|| value(self, node))
                     .map_err(|error| error.within(&container.step(index)))?,
             ));
         }

@@ -12,6 +12,7 @@
 
 #![forbid(unsafe_code)]
 
+mod announce;
 mod assemble;
 mod context;
 mod estimate;

@@ -9,6 +9,7 @@ use matgpu_format::{CompressedVariable, Entry, Source};
 
 use crate::index::Slot;
 use crate::select::path::{self, Step};
+use crate::select::pattern;
 use crate::transfer::Target;
 use crate::{MatFile, Selection};
 
@@ -32,11 +33,12 @@ pub(super) struct SparseParts {
 
 impl<'a> Request<'a> {
     pub(crate) fn new(file: &'a MatFile, selection: &Selection) -> Result<Self> {
-        let (entry, steps) = path::parse(file.catalog(), &selection.path)
-            .map_err(|error| error.in_file(file.name()))?;
+        let in_file = |error: Error| error.in_file(file.name());
+        let path = pattern::resolve(file.catalog(), &selection.path).map_err(in_file)?.into_owned();
+        let (entry, steps) = path::parse(file.catalog(), &path).map_err(in_file)?;
         Ok(Self {
             file,
-            path: selection.path.clone(),
+            path,
             entry,
             steps,
             cast: selection.cast,

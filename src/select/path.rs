@@ -4,6 +4,8 @@ use matgpu_core::{Error, ErrorKind, Indices, Result, ShapeText, Span, element_co
 use matgpu_format::{Catalog, Container, Entry, Fields, Kind, Node, quoted_field};
 
 use crate::objects;
+use crate::select::column::{self, Column};
+use crate::select::pattern;
 use crate::select::subscripts::{Subscripts, Subset};
 
 pub(crate) const STEP_STARTS: [char; 3] = ['.', '(', '{'];
@@ -26,11 +28,8 @@ impl Step {
 
 /// The variable that `path` starts with, and the steps after it.
 pub(crate) fn parse<'a>(catalog: &'a Catalog, path: &str) -> Result<(&'a Entry, Vec<Step>)> {
-    // Writers other than MATLAB allow any character in a name, so the longest one that exists wins.
-    let ends = path.match_indices(STEP_STARTS).map(|(end, _)| end).chain([path.len()]);
-    let Some((position, end)) =
-        ends.rev().find_map(|end| Some((catalog.position(&path[..end])?, end)))
-    else {
+    let path = &*pattern::resolve(catalog, path)?;
+    let Some((position, end)) = split_name(catalog, path) else {
         let name = path.split(STEP_STARTS).next().unwrap_or(path);
         let names = catalog.entries().iter().map(|entry| entry.name.as_str());
         return Err(match catalog.damage().first() {
@@ -38,9 +37,22 @@ pub(crate) fn parse<'a>(catalog: &'a Catalog, path: &str) -> Result<(&'a Entry, 
             None => not_found("variable", name, names),
         });
     };
-    let invalid =
-        |error: Error| Error::invalid(format!("\"{path}\" is not a path: {}", error.message()));
-    Ok((&catalog.entries()[position], steps(&path[end..]).map_err(invalid)?))
+    Ok((&catalog.entries()[position], steps_from(path, end)?))
+}
+
+/// The position of the variable that `path` starts with, and where its name ends.
+pub(super) fn split_name(catalog: &Catalog, path: &str) -> Option<(usize, usize)> {
+    name_ends(path).find_map(|end| Some((catalog.position(&path[..end])?, end)))
+}
+
+/// Where a name may end. Writers other than MATLAB allow any character in one, so the longest is first.
+pub(crate) fn name_ends(path: &str) -> impl Iterator<Item = usize> {
+    [path.len()].into_iter().chain(path.rmatch_indices(STEP_STARTS).map(|(end, _)| end))
+}
+
+pub(super) fn steps_from(path: &str, start: usize) -> Result<Vec<Step>> {
+    steps(&path[start..])
+        .map_err(|error| Error::invalid(format!("\"{path}\" is not a path: {}", error.message())))
 }
 
 fn steps(mut rest: &str) -> Result<Vec<Step>> {
@@ -122,16 +134,21 @@ pub fn not_found<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str
 
 /// What the next steps of a path take from a cell or struct array.
 #[derive(Clone, Debug)]
-pub(crate) enum Choice {
+pub(crate) enum Choice<'a> {
     /// One child, which this many steps name.
     Child { index: usize, steps: usize },
     /// Some of its elements, which ends the path.
     Elements(Subset),
+    /// A field of several elements of a struct array.
+    Column(Column<'a>),
 }
 
 /// `steps` is not empty.
-pub(crate) fn choose(container: Container, steps: &[Step]) -> Result<Choice> {
+pub(crate) fn choose<'a>(container: Container, steps: &'a [Step]) -> Result<Choice<'a>> {
     if let Some(choice) = objects::paths::choose(container, steps)? {
+        return Ok(choice);
+    }
+    if let Some(choice) = column::choose(container, steps)? {
         return Ok(choice);
     }
     let shape = container.shape;
@@ -142,9 +159,7 @@ pub(crate) fn choose(container: Container, steps: &[Step]) -> Result<Choice> {
     };
     match (steps, container.fields) {
         ([Step::Parentheses(subscripts)], _) => match subscripts.resolve(shape)? {
-            subset if subset.has_repeats() => {
-                Err(Error::invalid("a cell or an element of a struct array can be named only once"))
-            }
+            subset if subset.has_repeats() => Err(named_twice()),
             subset => Ok(Choice::Elements(subset)),
         },
         ([Step::Braces(subscripts), ..], None) => {
@@ -164,15 +179,19 @@ pub(crate) fn choose(container: Container, steps: &[Step]) -> Result<Choice> {
             Some(fields),
         ) => field(fields, subscripts.resolve(shape)?.only()?, 1),
         _ => Err(Error::invalid(format!(
-            "it is a {} struct array, so name an element and a field: (1).name",
+            "it is a {} struct array, so name a field, or an element and a field: (1).name",
             ShapeText(shape)
         ))),
     }
 }
 
+pub(super) fn named_twice() -> Error {
+    Error::invalid("a cell or an element of a struct array can be named only once")
+}
+
 /// The position of the field that `steps` start with, and how many of them name it. Writers other
 /// than MATLAB allow dots in a name, which look like more steps.
-fn find_field(fields: &Fields, steps: &[Step]) -> Result<(usize, usize)> {
+pub(super) fn find_field(fields: &Fields, steps: &[Step]) -> Result<(usize, usize)> {
     let parts: Vec<_> = match &steps[0] {
         Step::QuotedField(name) => vec![name.as_str()],
         _ => steps.iter().map_while(Step::field).collect(),
@@ -188,29 +207,32 @@ pub(crate) struct Found<'a> {
     pub node: Option<&'a Node>,
     /// The part of it that is wanted, if the path ends in subscripts.
     pub subset: Option<Subset>,
+    /// What is wanted of the node instead, if the path takes a field of several elements.
+    pub column: Option<Column<'a>>,
 }
 
 /// Follows `steps` down from a variable whose walk entered them. Errors name the steps that worked.
-pub(crate) fn follow<'a>(node: Option<&'a Node>, steps: &[Step]) -> Result<Found<'a>> {
+pub(crate) fn follow<'a>(node: Option<&'a Node>, steps: &'a [Step]) -> Result<Found<'a>> {
     let empty = Node::empty();
     let here = node.unwrap_or(&empty);
     match (steps, &here.kind, node.and_then(|node| Some((node, node.container()?)))) {
-        ([], ..) => Ok(Found { node, subset: None }),
+        ([], ..) => Ok(Found { node, subset: None, column: None }),
         (_, _, Some((parent, container))) => match choose(container, steps)? {
-            Choice::Elements(subset) => Ok(Found { node, subset: Some(subset) }),
+            Choice::Elements(subset) => Ok(Found { node, subset: Some(subset), column: None }),
+            Choice::Column(column) => Ok(Found { node, subset: None, column: Some(column) }),
             Choice::Child { index, steps: used } => {
                 recurse(|| follow(parent.child(index), &steps[used..]))
                     .map_err(|error| error.within(&container.step(index)))
             }
         },
         ([Step::Parentheses(subscripts)], Kind::Dense { .. } | Kind::Text { .. }, _) => {
-            Ok(Found { node, subset: Some(subscripts.resolve(&here.shape)?) })
+            Ok(Found { node, subset: Some(subscripts.resolve(&here.shape)?), column: None })
         }
         ([Step::Parentheses(subscripts)], Kind::Sparse { .. }, _) => {
             let subset = subscripts.resolve(&here.shape)?;
             match &subset.spans[..] {
                 [rows, _] if *rows == Indices::Even(Span::all(here.shape[0])) => {
-                    Ok(Found { node, subset: Some(subset) })
+                    Ok(Found { node, subset: Some(subset), column: None })
                 }
                 _ => Err(Error::unsupported(
                     "a sparse matrix can only be sliced by whole columns, as in S(:,3:9)",

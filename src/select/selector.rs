@@ -5,6 +5,7 @@ use std::mem;
 use matgpu_format::Container;
 use smallvec::SmallVec;
 
+use crate::select::column::Column;
 use crate::select::path::{self, Choice, Step};
 use crate::select::subscripts::{Subscripts, Subset};
 
@@ -16,6 +17,8 @@ pub(crate) struct Selector<'a> {
     frames: Vec<Frame<'a>>,
     is_done: SmallVec<bool, 8>,
     unfinished: usize,
+    /// The paths that take a column, each with the number of frames down to its struct array.
+    column_depths: Vec<(usize, usize)>,
 }
 
 #[derive(Default)]
@@ -38,6 +41,8 @@ struct Choices<'a> {
     single: Vec<(usize, usize)>,
     /// The other paths that end here, each with its elements if it does not want all.
     ending: Vec<(usize, Option<Subset>)>,
+    /// The paths that go on into a field of several elements.
+    columns: Vec<(usize, Column<'a>)>,
 }
 
 impl<'a> Choices<'a> {
@@ -56,6 +61,7 @@ impl<'a> Choices<'a> {
                 Some(Ok(Choice::Child { index, steps: used })) => {
                     choices.onward.push((index, (path, &steps[used..])));
                 }
+                Some(Ok(Choice::Column(column))) => choices.columns.push((path, column)),
                 Some(Err(_)) => {}
             }
         }
@@ -91,19 +97,30 @@ impl<'a> Selector<'a> {
         Self {
             is_done: smallvec::from_elem(false, arriving.len()),
             unfinished: arriving.len(),
+            column_depths: Vec::new(),
             frames: vec![Frame::reached_by(arriving)],
         }
     }
 
     /// Enters a child if a path leads through it, or ended at most `depth` levels above it.
     pub(crate) fn enter(&mut self, parent: Container, index: usize, depth: usize) -> bool {
+        let frame_count = self.frames.len();
         let Frame { arriving, choices, covering, .. } =
             self.frames.last_mut().expect("the variable's frame stays");
         let mut child = Frame::default();
         if !arriving.is_empty() {
-            let Choices { onward, single, ending } =
+            let Choices { onward, single, ending, columns } =
                 &**choices.get_or_insert_with(|| Box::new(Choices::new(parent, arriving)));
-            child = Frame::reached_by(with_key(onward, index).collect());
+            let mut paths: Vec<_> = with_key(onward, index).collect();
+            for &(path, ref column) in columns {
+                if column.next_child(index) == Some(index) {
+                    paths.push((path, column.rest));
+                    if self.column_depths.iter().all(|&(own, _)| own != path) {
+                        self.column_depths.push((path, frame_count));
+                    }
+                }
+            }
+            child = Frame::reached_by(paths);
             let element = index / parent.children_per_element().max(1);
             let has_child = |subset: &Subset| subset.position(element).is_some();
             let ending = ending.iter().filter(|(_, subset)| subset.as_ref().is_none_or(has_child));
@@ -126,7 +143,7 @@ impl<'a> Selector<'a> {
         if covering.iter().any(|&(_, levels)| levels < depth) {
             return index;
         }
-        let Choices { onward, single, ending } =
+        let Choices { onward, single, ending, columns } =
             &**choices.get_or_insert_with(|| Box::new(Choices::new(parent, arriving)));
         let per_element = parent.children_per_element().max(1);
         let of_ending =
@@ -139,7 +156,8 @@ impl<'a> Selector<'a> {
         let of_single = from_key(single, index / per_element).first().filter(|_| depth > 0);
         let of_single = of_single.map(|&(element, _)| (element * per_element).max(index));
         let of_onward = from_key(onward, index).first().map(|&(own, _)| own);
-        of_ending.chain(of_single).chain(of_onward).min().unwrap_or(usize::MAX)
+        let of_columns = columns.iter().filter_map(|(_, column)| column.next_child(index));
+        of_ending.chain(of_single).chain(of_onward).chain(of_columns).min().unwrap_or(usize::MAX)
     }
 
     /// Whether no path wants all of the variable.
@@ -149,6 +167,10 @@ impl<'a> Selector<'a> {
 
     pub(crate) fn leave(&mut self) {
         for (path, _) in self.frames.pop().expect("a child was entered").arriving {
+            let is_in_column = |&(own, depth): &_| own == path && depth <= self.frames.len();
+            if self.column_depths.iter().any(is_in_column) {
+                continue;
+            }
             self.unfinished -= usize::from(!mem::replace(&mut self.is_done[path], true));
         }
     }

@@ -131,6 +131,10 @@ impl Subscripts {
         self.later.extend([next.first].into_iter().chain(next.later));
     }
 
+    pub(crate) fn has_colon(&self) -> bool {
+        self.first.contains(&Subscript::All)
+    }
+
     pub(crate) fn resolve(&self, shape: &[usize]) -> Result<Subset> {
         self.later.iter().try_fold(Subset::new(&self.first, shape)?, |outer, subscripts| {
             let inner = Subset::new(subscripts, &outer.shape)?;

@@ -1,6 +1,7 @@
-//! Where a file's bytes come from: a disk, a pipe or a gzip archive.
+//! Where a file's bytes come from: a disk, a pipe, a gzip archive or a server.
 
 mod disk;
+pub(crate) mod remote;
 
 use std::fs::File;
 use std::io::{self, Read};

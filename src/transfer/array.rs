@@ -1,5 +1,7 @@
 //! What host and device arrays have in common.
 
+use std::ops::Range;
+
 use matgpu_core::{Arrangement, Layout, Result, Scalar};
 use matgpu_cuda::{DeviceArray, HostArray, RawArray, Space, UploadOptions};
 
@@ -10,7 +12,7 @@ pub trait Array: sealed::Sealed + Send + Sync + Sized {
 }
 
 pub(super) mod sealed {
-    use super::{HostArray, RawArray, Result, Scalar, Space};
+    use super::{HostArray, Range, RawArray, Result, Scalar, Space};
 
     pub trait Sealed {
         const IS_ON_DEVICE: bool;
@@ -22,6 +24,9 @@ pub(super) mod sealed {
 
         /// Shows all its bytes on the host, in aligned parts.
         fn inspect(&self, look: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
+
+        /// A copy of a box within it, after all the work that is queued on it.
+        fn box_on_host(&self, ranges: &[Range<usize>]) -> Result<HostArray>;
 
         /// A vector as one of this type in `space`.
         fn from_host(vector: HostArray, space: Space, cast: Option<Scalar>) -> Result<Self>
@@ -53,6 +58,10 @@ impl sealed::Sealed for HostArray {
         look(self.as_bytes())
     }
 
+    fn box_on_host(&self, ranges: &[Range<usize>]) -> Result<HostArray> {
+        self.copy_of_box(ranges)
+    }
+
     fn from_host(vector: HostArray, space: Space, cast: Option<Scalar>) -> Result<Self> {
         vector.rearranged(space, Arrangement::default(), cast)
     }
@@ -77,6 +86,10 @@ impl sealed::Sealed for DeviceArray {
 
     fn inspect(&self, look: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
         self.inspect(look)
+    }
+
+    fn box_on_host(&self, ranges: &[Range<usize>]) -> Result<HostArray> {
+        self.sub_box(ranges)?.download()
     }
 
     fn from_host(vector: HostArray, space: Space, cast: Option<Scalar>) -> Result<Self> {

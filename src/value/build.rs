@@ -62,6 +62,12 @@ impl<A> Struct<A> {
         Ok(Self { fields: Fields::new(None, names), children })
     }
 
+    /// The same elements as an old-style object, which MATLAB defines by a folder `@class`.
+    #[must_use]
+    pub fn with_class(self, class: &str) -> Self {
+        Self { fields: Fields::new(Some(class), self.fields.names().to_vec()), ..self }
+    }
+
     /// A 1x1 struct.
     pub fn single(fields: impl IntoIterator<Item = (impl Into<String>, Value<A>)>) -> Result<Self> {
         let (names, values): (Vec<_>, Vec<_>) = fields.into_iter().unzip();

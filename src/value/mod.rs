@@ -276,7 +276,7 @@ pub(crate) struct Children<A> {
 }
 
 impl<A> Children<A> {
-    fn get(&self, index: usize) -> Option<&Value<A>> {
+    pub(crate) fn get(&self, index: usize) -> Option<&Value<A>> {
         match self.assigned.binary_search_by_key(&index, |&(own, _)| own) {
             Ok(position) => Some(&self.assigned[position].1),
             Err(_) => self.empty.as_deref().filter(|_| index < self.len),

@@ -39,20 +39,20 @@ impl<'a> Checked<'a> {
         }
         if format == Format::Auto {
             checked.format = Format::V7;
-            match checked.check_format() {
+            match checked.check_format(options) {
                 Err(error) if error.kind() == ErrorKind::Limit => checked.format = Format::V73,
                 outcome => return outcome.map(|()| checked),
             }
         }
-        checked.check_format().map(|()| checked)
+        checked.check_format(options).map(|()| checked)
     }
 
-    fn check_format(&self) -> Result<()> {
+    fn check_format(&self, options: &SaveOptions) -> Result<()> {
         self.variables.iter().try_for_each(|(name, item)| {
             let outcome = match self.format {
                 Format::V4 => v4::check(item),
-                Format::V6 => Dialect::V6.check(name, item),
-                Format::V7 | Format::Auto => Dialect::V7.check(name, item),
+                Format::V6 => Dialect::V6.check(name, item, options.up_to_4_gib),
+                Format::V7 | Format::Auto => Dialect::V7.check(name, item, options.up_to_4_gib),
                 Format::V73 => v73::Contents::default().add(item),
             };
             outcome.map_err(|error| error.within(name))
@@ -113,7 +113,6 @@ impl<'o> Checker<'o> {
             }
             Value::Sparse(matrix) => self.sparse(matrix),
             Value::Opaque { class } => object(class),
-            Value::Struct(array) if array.class() != "struct" => object(array.class()),
             Value::Cell(_) | Value::Struct(_) => self.container(value, depth),
             _ => object(value.classdef().map_or("classdef", |(class, _)| class)),
         }
@@ -148,7 +147,8 @@ impl<'o> Checker<'o> {
         }
         if let Some(fields) = container.fields.filter(|&own| Some(own) != self.last_fields.as_ref())
         {
-            fields.names().iter().try_for_each(|name| check_name(name, false))?;
+            let names = fields.names().iter().map(String::as_str);
+            names.chain(fields.object_class()).try_for_each(|name| check_name(name, false))?;
             self.last_fields = Some(fields.clone());
         }
         let assigned = value.assigned().iter().map(|(index, child)| {

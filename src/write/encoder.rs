@@ -42,10 +42,12 @@ impl Encoder {
             let chunks = store_chunks(runner, &contents)?;
             runner.run(|sink| hdf5.begin(&contents, chunks, sink))?;
         }
+        let is_plain = runner.options.deflate == Deflate::None;
         runner.run(|sink| {
             checked.variables.iter().try_for_each(|(name, item)| match format {
                 Format::V4 => v4::variable(name, item, sink),
                 Format::V6 => Dialect::V6.variable(name, item, sink),
+                Format::V7 if is_plain => Dialect::V7.variable(name, item, sink),
                 Format::V7 | Format::Auto => {
                     sink.compressed(|sink| Dialect::V7.variable(name, item, sink))
                 }

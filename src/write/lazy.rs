@@ -28,11 +28,12 @@ impl MatFile {
         options: &LoadOptions,
     ) -> Result<Value<AnySavable>> {
         let Selection { path, cast } = selection.into();
+        let path = crate::select::pattern::resolve(self.catalog(), &path)?.into_owned();
         let is_hdf5 = self.version() == Version::V73;
         let info = self.info(&path, if is_hdf5 { usize::MAX } else { 0 })?;
         let reader = Reader { file: self.clone(), options: options.clone(), cast };
         let is_array = matches!(info.kind, InfoKind::Array(_));
-        if weight(&info) <= SMALL || !(is_array || is_hdf5 && !self.is_slice(&path)) {
+        if info.described_bytes() <= SMALL || !(is_array || is_hdf5 && !self.is_slice(&path)) {
             return Ok(boxed(reader.load([path.clone()])?.take(&path)?));
         }
         let mut small = Vec::new();
@@ -44,11 +45,6 @@ impl MatFile {
     }
 }
 
-fn weight(info: &Info) -> usize {
-    let children = info.children.iter().map(|(_, child)| recurse(|| weight(child)));
-    children.fold(info.bytes().unwrap_or(0), usize::saturating_add)
-}
-
 /// Whether it is a container that is taken apart. One with `[]` that the listing left out is not.
 fn is_opened(info: &Info) -> bool {
     let per_element = match &info.kind {
@@ -58,11 +54,11 @@ fn is_opened(info: &Info) -> bool {
     };
     let count = element_count(&info.shape).and_then(|count| count.checked_mul(per_element));
     let is_dense = count.is_some_and(|count| count <= 2 * info.children.len() + 4096);
-    is_dense && weight(info) > SMALL_CHILD
+    is_dense && info.described_bytes() > SMALL_CHILD
 }
 
 fn is_lazy(info: &Info) -> bool {
-    matches!(info.kind, InfoKind::Array(_)) && weight(info) > SMALL_CHILD
+    matches!(info.kind, InfoKind::Array(_)) && info.described_bytes() > SMALL_CHILD
 }
 
 fn list_small(path: &str, info: &Info, paths: &mut Vec<String>) {

@@ -48,7 +48,7 @@ pub enum Deflate {
     Cpu,
     /// On the GPU, to which host arrays are then sent.
     Gpu,
-    /// Nowhere. v7 has no such form; that is v6.
+    /// Nowhere. With v7 that is MATLAB's `-nocompression`, which unlike v6 has Unicode text.
     None,
 }
 
@@ -78,6 +78,7 @@ pub struct SaveOptions {
     pub(super) deflate: Deflate,
     threads: Option<usize>,
     skips_sync: bool,
+    pub(super) up_to_4_gib: bool,
     pub(super) skips_device_wait: bool,
     on_progress: Option<Arc<ProgressCallback>>,
 }
@@ -113,6 +114,12 @@ impl SaveOptions {
         self
     }
 
+    /// Lets a v6 or v7 variable take up to 4 GiB, as SciPy does. MATLAB states a limit of 2 GiB.
+    pub fn up_to_4_gib(mut self, allow: bool) -> Self {
+        self.up_to_4_gib = allow;
+        self
+    }
+
     /// A save first waits for all work on a GPU whose arrays other code has seen. With `false` it
     /// does not, for a caller who has synchronised the stream that wrote them.
     pub fn wait_for_device(mut self, wait: bool) -> Self {
@@ -134,9 +141,6 @@ impl SaveOptions {
     pub(super) fn settled_format(&self) -> Result<Format> {
         match (self.format, self.deflate) {
             (Format::Auto, Deflate::None) => Ok(Format::V73),
-            (Format::V7, Deflate::None) => {
-                Err(Error::invalid("v7 is always deflated; use format 6 or 7.3 for plain data"))
-            }
             (Format::V4 | Format::V6, Deflate::Cpu | Deflate::Gpu) => {
                 Err(Error::invalid("v4 and v6 are never deflated; use format 7 or 7.3"))
             }

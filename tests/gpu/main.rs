@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod inflate;
+mod interop;
 mod loading;
 mod readback;
 mod transfers;

@@ -5,6 +5,7 @@ mod common;
 
 #[cfg(feature = "cli")]
 mod cli;
+mod columns;
 mod faults;
 mod fixtures;
 mod framing;

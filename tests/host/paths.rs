@@ -44,7 +44,7 @@ fn a_wrong_path_is_told_what_is_there() {
         ("cube.x", InvalidArgument, "3x5x7 double array"),
         ("cells.x", InvalidArgument, "braces"),
         ("cells{:}", InvalidArgument, "one element"),
-        ("records.x", InvalidArgument, "name an element"),
+        ("records.x(1).y", InvalidArgument, "name its element"),
         ("sparse(1,:)", Unsupported, "whole"),
     ];
     for (name, (path, kind, reason)) in VERSIONS.into_iter().flat_map(|v| mistakes.map(|m| (v, m)))

@@ -4,8 +4,8 @@ use std::ffi::CStr;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{fmt, ptr};
 
-use cudarc::driver::CudaContext;
 use cudarc::driver::sys::{CUdevice_attribute as Attribute, CUmemorytype, CUpointer_attribute};
+use cudarc::driver::{CudaContext, CudaStream};
 use matgpu_core::{Error, ErrorKind, PitchRules, Result};
 
 use crate::driver::{self, Context, Entered, Kernel, api, out};
@@ -20,6 +20,7 @@ struct Shared {
     ordinal: usize,
     context: Context,
     for_cudarc: OnceLock<Arc<CudaContext>>,
+    cudarc_stream: OnceLock<Arc<CudaStream>>,
     pool: DevicePool,
     fence: Fence,
     properties: Properties,
@@ -107,6 +108,7 @@ impl Gpu {
             ordinal,
             context,
             for_cudarc: OnceLock::new(),
+            cudarc_stream: OnceLock::new(),
             properties: Properties::of(context)?,
             pool: DevicePool::new(context, ordinal)?,
             fence: Fence::new()?,
@@ -186,6 +188,10 @@ impl Gpu {
             let _context = self.enter();
             CudaContext::new(self.ordinal()).expect("cudarc opens a device that is open already")
         })
+    }
+
+    pub(crate) fn cudarc_stream(self) -> &'static Arc<CudaStream> {
+        self.0.cudarc_stream.get_or_init(|| self.context().default_stream())
     }
 
     /// The free and the total device memory, in bytes.

@@ -70,6 +70,7 @@ pub(crate) struct Listing {
     /// Variables so damaged that they have no name.
     pub damage: Vec<Error>,
     pub warnings: Vec<String>,
+    pub globals: Vec<String>,
     /// Where MATLAB keeps the state of the file's objects.
     pub subsystem: Option<Entry>,
     /// The same, in v7.3.
@@ -229,6 +230,11 @@ impl Catalog {
     /// What is wrong with each variable that is too damaged to have a name.
     pub fn damage(&self) -> &[Error] {
         &self.listing.damage
+    }
+
+    /// The names of the variables that were global when they were saved.
+    pub fn globals(&self) -> &[String] {
+        &self.listing.globals
     }
 
     /// Oddities that lose no data.

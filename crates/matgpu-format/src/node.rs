@@ -238,6 +238,11 @@ impl Fields {
         self.0.class.as_deref().unwrap_or("struct")
     }
 
+    /// The class of an old-style object.
+    pub fn object_class(&self) -> Option<&str> {
+        self.0.class.as_deref()
+    }
+
     /// The bytes that `count` names take, if they have `len` bytes in all.
     pub fn footprint(count: usize, len: usize) -> usize {
         const LEAST_ALLOCATION: usize = 32;

@@ -1,5 +1,7 @@
 //! Where a file's bytes come from.
 
+use std::ops::Range;
+
 use matgpu_core::{Error, Result};
 
 /// The bytes of a MAT-file. Reads are positional, so threads and forked processes can share one.
@@ -15,6 +17,9 @@ pub trait Source: Send + Sync {
     fn is_cached(&self) -> bool {
         false
     }
+
+    /// Says which bytes are about to be read, so that a source with slow reads can start on them.
+    fn will_read(&self, _ranges: &mut dyn Iterator<Item = Range<u64>>) {}
 }
 
 impl<T: AsRef<[u8]> + Send + Sync> Source for T {

@@ -91,6 +91,16 @@ pub trait Visitor {
         false
     }
 
+    /// Whether the real arrays of a v4, v6 or v7 file are wanted in the type that they are stored in.
+    fn wants_stored_types(&self) -> bool {
+        false
+    }
+
+    /// Whether a `[]` that a v6 or v7 file spells out gets a node, unlike a child that has no bytes.
+    fn wants_empty_children(&self) -> bool {
+        false
+    }
+
     /// An array begins, in the type of its MATLAB class. The visitor may allocate for it, so the
     /// reader first checks the shape against what is stored.
     fn array(&mut self, _role: Role, _element: ElementType, _shape: &[usize]) -> Result<ArrayId> {

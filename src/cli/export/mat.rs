@@ -19,6 +19,7 @@ pub(super) struct Conversion<'a> {
 
 impl Conversion<'_> {
     pub(super) fn write(mut self, output: &File, format: Format) -> Result<()> {
+        self.selections = self.input.expand_all(&self.selections)?.into_owned();
         if self.selections.is_empty() {
             self.selections = self.input.all_names()?.map(Selection::from).collect();
         }

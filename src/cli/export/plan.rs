@@ -66,8 +66,9 @@ impl Plan {
     pub(super) fn batches(
         mut self,
         file: &MatFile,
-        mut selections: Vec<Selection>,
+        selections: Vec<Selection>,
     ) -> Result<Vec<LoadGroup>> {
+        let mut selections = file.expand_all(&selections)?.into_owned();
         if selections.is_empty() {
             selections = file.all_names()?.map(Selection::from).collect();
         }

@@ -36,6 +36,7 @@ impl Job<'_, '_> {
 
 pub(super) fn all(load: &Load, tasks: &[Task], walked: &mut [Walked]) -> Result<()> {
     let work: Vec<_> = walked.iter_mut().map(|walked| mem::take(&mut walked.work)).collect();
+    super::announce::work(tasks, &work);
     // Each comes with the number of its task.
     let (mut jobs, mut deflated) = (Vec::new(), Vec::new());
     for (task, Work { reads, chunks }) in work.iter().enumerate() {

@@ -140,6 +140,14 @@ impl<'a, S: PieceSink<'a>> Visitor for Planner<'a, '_, S> {
         self.selector.takers().next().is_some()
     }
 
+    fn wants_stored_types(&self) -> bool {
+        self.load.options.stored_types
+    }
+
+    fn wants_empty_children(&self) -> bool {
+        self.load.options.empty_children
+    }
+
     fn array(&mut self, role: Role, element: ElementType, shape: &[usize]) -> Result<ArrayId> {
         let id = self.outputs.list.len();
         if id % 1024 == 1023 {

@@ -38,6 +38,8 @@ pub(super) fn all<'a>(load: &'a Load, tasks: &'a [Task]) -> Result<Vec<Walked<'a
             .map(|stream| stream.len)
             .sum(),
     );
+    let is_read_to_end = |task: &&Task| is_inflated_whole(task) && stream::reads_to_end(load, task);
+    super::announce::streams(tasks.iter().filter(is_read_to_end));
     let mut walked: Vec<Option<Walked>> = tasks.iter().map(|_| None).collect();
     let mut fallback = GpuFallback::default();
     if let Some(gpu) = estimate::gpu_for(load, &workload(&mut tasks.iter()))? {

@@ -30,6 +30,17 @@ fn info_prints_the_tree_to_the_depth_asked() {
 }
 
 #[test]
+fn info_lists_several_files_around_a_missing_one() {
+    let folder = Folder::with(&["example.mat", "classes_v4.mat"]);
+    let printed = folder.run(1, "info example.mat none.mat classes_v4.mat --depth 0");
+    assert_says(printed.out, &["example.mat: Level 5", "\n\nclasses_v4.mat: v4"]);
+    assert_says(printed.err, &["none.mat"]);
+    let lines = folder.run(0, "info example.mat classes_v4.mat --json").out;
+    let format = |line| serde_json::from_str::<super::Json>(line).unwrap()["format"].clone();
+    assert_eq!(lines.lines().map(format).collect::<Vec<_>>(), ["5", "4"]);
+}
+
+#[test]
 fn info_lists_the_variables_around_a_bad_one() {
     let w = Writer::V6;
     let bad = w.cell("bad", &[1, 1], &[w.doubles("", &[2, 2], &[1.0])]);

@@ -1,11 +1,11 @@
 //! Brings gathered elements down from a device, through a pair of pinned buffers.
 
-use matgpu_core::{AddressRange, Result};
+use matgpu_core::{AddressRange, Error, Layout, Result};
 
-use super::Gather;
+use super::{ArrayView, DeviceArray, Gather, HostArray};
 use crate::memory::Block;
 use crate::place::Placer;
-use crate::{Gpu, StagingBuffers, Stream};
+use crate::{Arena, Gpu, Space, StagingBuffers, Stream};
 
 /// One thread's stream, pinned buffers and scratch memory on a device.
 pub struct Download {
@@ -112,6 +112,38 @@ impl Download {
 
     pub(crate) fn stream(&self) -> &Stream {
         self.staging.as_ref().expect("it has its buffers").stream()
+    }
+}
+
+impl DeviceArray {
+    /// Column-major copies of many small arrays of one device, in a few transfers. It first waits
+    /// for all work on them.
+    pub fn download_all(arrays: &[&Self]) -> Result<Vec<HostArray>> {
+        const TOGETHER: usize = 4096;
+        let Some(gpu) = arrays.first().map(|first| first.gpu()) else { return Ok(Vec::new()) };
+        if arrays.iter().any(|array| array.gpu() != gpu) {
+            return Err(Error::invalid("the arrays must all be on one device"));
+        }
+        let (mut download, mut arena) = (Download::new(gpu)?, Arena::new(Space::Pageable, 1));
+        let mut copies = Vec::with_capacity(arrays.len());
+        for array in arrays {
+            array.synchronize_users()?;
+            let layout = Layout::tight(array.element(), array.shape())?;
+            copies.push(HostArray(arena.allocate(layout)?));
+        }
+        for (arrays, copies) in arrays.chunks(TOGETHER).zip(copies.chunks_mut(TOGETHER)) {
+            let views = arrays.iter().map(|&array| ArrayView::from(array));
+            let gathers: Vec<_> =
+                views.map(|view| view.gather(view.element().scalar, view.shape())).collect();
+            let pairs = gathers.iter().zip(copies);
+            let pairs =
+                pairs.filter_map(|(gather, copy)| Some((gather.as_ref()?, copy.as_bytes_mut())));
+            match &mut pairs.collect::<Vec<_>>()[..] {
+                [] => {}
+                pairs => download.fetch(pairs)?,
+            }
+        }
+        Ok(copies)
     }
 }
 

@@ -135,6 +135,18 @@ impl HostArray {
         unsafe { self.copy_to(result.0.target(), result.layout()) }.map(|()| result)
     }
 
+    /// A column-major copy of a box within it, in pageable memory. Ranges are 0-based.
+    pub fn copy_of_box(&self, ranges: &[std::ops::Range<usize>]) -> Result<Self> {
+        let (offset, layout) = self.layout().sub_box(ranges)?;
+        let result =
+            Self::unfilled(Space::Pageable, Layout::tight(self.element(), layout.shape())?)?;
+        if let Some(copy) = StridedCopy::between(&layout, result.layout())? {
+            // SAFETY: `aim` checked the copy against the new array, and the box lies within this one.
+            unsafe { matgpu_core::place(&result.0.target().aim(copy), &self.as_bytes()[offset..]) };
+        }
+        Ok(result)
+    }
+
     /// Copies it without gaps into the front of your own buffer.
     pub fn copy_into(&self, buffer: &mut [u8], order: Order) -> Result<()> {
         let (target, tight) = tight_in(buffer, self.layout(), order)?;

@@ -1,8 +1,11 @@
 //! Arrays on the host and on the device, and the transfers between them.
 
+mod cudarc;
 mod device;
 mod download;
 mod host;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod transfer;
 mod typed;
 mod upload;

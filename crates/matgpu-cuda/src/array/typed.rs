@@ -89,3 +89,10 @@ unsafe impl<'a, T> PushKernelArg<&'a PitchedArray<T>> for LaunchArgs<'a> {
         self.arg(&typed.array)
     }
 }
+
+// SAFETY: as above.
+unsafe impl<'a, T> PushKernelArg<&'a mut PitchedArray<T>> for LaunchArgs<'a> {
+    fn arg(&mut self, typed: &'a mut PitchedArray<T>) -> &mut Self {
+        self.arg(&typed.array)
+    }
+}

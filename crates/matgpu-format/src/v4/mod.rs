@@ -146,6 +146,10 @@ impl Matrix {
             (_, Class::Text) => {
                 self.deliver(Role::Text, Scalar::U16.into(), visitor, |id| Kind::Text { id })
             }
+            (_, Class::Numeric) if !self.is_complex && visitor.wants_stored_types() => {
+                let element = self.scalar.into();
+                self.deliver(Role::Dense, element, visitor, |id| Kind::Dense { element, id })
+            }
             (_, Class::Numeric) if self.shape == [0, 0] && !self.is_complex => Ok(Node::empty()),
             (_, Class::Numeric) => {
                 let element = ElementType { scalar: Scalar::F64, complex: self.is_complex };

@@ -199,7 +199,7 @@ impl Cursor {
 impl Header {
     /// The type in which a numeric or sparse array is delivered.
     pub(super) fn element(&self) -> ElementType {
-        let Flags { class, complex, logical } = self.flags;
+        let Flags { class, complex, logical, .. } = self.flags;
         let scalar = match class {
             _ if logical && !complex => Scalar::Bool,
             Class::Numeric(scalar) => scalar,

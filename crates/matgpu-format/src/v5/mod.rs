@@ -73,7 +73,8 @@ pub(crate) fn list(source: &dyn Source, header: FileHeader, limits: Limits) -> R
                 }
                 listing.subsystem = Some(Entry { name, head, offset, location });
             }
-            Ok((Header { name, .. }, location, head)) => {
+            Ok((Header { name, flags, .. }, location, head)) => {
+                listing.globals.extend(flags.global.then(|| name.clone()));
                 let len = name.len() + head.as_ref().map_or(0, Node::footprint);
                 room = room.checked_sub(len as u64).ok_or_else(headers_too_long)?;
                 listing.entries.push(Entry { name, head: head.map_err(explain), offset, location });

@@ -1,6 +1,8 @@
 //! The data of numeric, logical and sparse arrays.
 
-use matgpu_core::{ByteOrder, Dims, Encoding, Error, Result, Scalar, ShapeText, element_count};
+use matgpu_core::{
+    ByteOrder, Dims, ElementType, Encoding, Error, Result, Scalar, ShapeText, element_count,
+};
 
 use super::cursor::{Cursor, Header};
 use super::spec::Tag;
@@ -12,7 +14,7 @@ pub(super) fn dense(
     cursor: &mut Cursor,
     header: &Header,
 ) -> Result<Node> {
-    let (element, shape) = (header.element(), &header.shape[..]);
+    let (mut element, shape) = (header.element(), &header.shape[..]);
     let mut id = None;
     for imaginary in parts(header) {
         let tag = cursor.element(context.input())?;
@@ -25,16 +27,21 @@ pub(super) fn dense(
                 "{shape} {scalar} values need {needed} bytes, found {found}"
             )));
         }
-        if !imaginary && context.visitor().wants_data() && !is_empty_double(header) {
-            id = Some(context.visitor().array(Role::Dense, element, shape)?);
+        if !imaginary && context.visitor().wants_data() {
+            element = wanted_type(context, element, scalar);
+            if !(*shape == [0, 0] && element == Scalar::F64.into()) {
+                id = Some(context.visitor().array(Role::Dense, element, shape)?);
+            }
         }
         deliver(context, id, shape, encoding(scalar, cursor.order, imaginary), tag)?;
     }
     Ok(Node { shape: Dims::from(shape), kind: Kind::Dense { element, id } })
 }
 
-fn is_empty_double(header: &Header) -> bool {
-    header.shape[..] == [0, 0] && header.element() == Scalar::F64.into()
+/// The two parts of a complex array may be stored in different types, so it keeps its class.
+fn wanted_type(context: &mut dyn WalkContext, class: ElementType, stored: Scalar) -> ElementType {
+    let differs = class.scalar != stored && !class.complex;
+    if differs && context.visitor().wants_stored_types() { stored.into() } else { class }
 }
 
 pub(super) fn sparse(
@@ -48,7 +55,7 @@ pub(super) fn sparse(
             ShapeText(&header.shape)
         )));
     };
-    let (element, order) = (header.element(), cursor.order);
+    let (mut element, order) = (header.element(), cursor.order);
     let wanted = context.visitor().wants_data();
     let begin = |context: &mut dyn WalkContext, role, element, len| {
         wanted.then(|| context.visitor().array(role, element, &[len, 1])).transpose()
@@ -82,9 +89,12 @@ pub(super) fn sparse(
         let tag = cursor.element(context.input())?;
         let mut scalar = tag.scalar()?;
         // MATLAB writes logical values as one byte each, whatever the tag says.
-        let len = tag.len as usize;
+        let (len, declared) = (tag.len as usize, scalar);
         if element.scalar == Scalar::Bool && (len < nonzeros * scalar.size() || len == capacity) {
             scalar = Scalar::U8;
+        }
+        if scalar == declared {
+            element = wanted_type(context, element, scalar);
         }
         if len < nonzeros * scalar.size() {
             let found = len / scalar.size();

@@ -167,6 +167,7 @@ pub(super) struct Flags {
     pub class: Class,
     pub complex: bool,
     pub logical: bool,
+    pub global: bool,
 }
 
 impl Flags {
@@ -186,7 +187,8 @@ impl Flags {
             17 => Class::Opaque,
             other => return Err(Error::corrupt(format!("{other} is not an array class"))),
         };
-        Ok(Self { class, complex: word & 0x800 != 0, logical: word & 0x200 != 0 })
+        let [complex, global, logical] = [0x800, 0x400, 0x200].map(|bit| word & bit != 0);
+        Ok(Self { class, complex, logical, global })
     }
 }
 

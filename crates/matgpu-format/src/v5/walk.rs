@@ -32,11 +32,13 @@ pub(super) struct Walk<'a> {
     pub navigation: (Navigation<'a>, u64),
     /// The visitor or the extent finished before the variable did.
     pub stopped_early: bool,
+    keeps_empty_children: bool,
 }
 
 impl<'a> Walk<'a> {
     pub(super) fn new(context: &'a mut dyn WalkContext, limits: Limits) -> Self {
         Self {
+            keeps_empty_children: context.visitor().wants_empty_children(),
             context,
             allowance: Allowance::new(limits),
             known_fields: HashMap::new(),
@@ -142,6 +144,10 @@ impl<'a> Walk<'a> {
         children: &mut Vec<(usize, Node)>,
     ) -> Result<()> {
         let mut inner = cursor.matrix(self.context.input())?;
+        if self.keeps_empty_children {
+            // `matrix` has moved past the contents of a `[]`.
+            inner.position = inner.position.min(cursor.position + TAG_LEN);
+        }
         let declared = inner.padded_end();
         if cursor.position < self.extent.bytes.start && !self.leads_to_extent(inner)? {
             inner.position = declared;
@@ -149,7 +155,7 @@ impl<'a> Walk<'a> {
             if self.context.visitor().enter(parent, index) {
                 let node = self.describe(&mut inner, depth)?;
                 self.context.visitor().leave();
-                if !node.is_empty_double() {
+                if !node.is_empty_double() || self.keeps_empty_children {
                     self.allowance.keep(1)?;
                     self.context.visitor().keep(node.footprint())?;
                     children.push((index, node));

@@ -67,7 +67,7 @@ pub(crate) fn list(
     let subsystem_group = subsystem_group.map(|link| Variable { superblock, target: link.target });
     links.retain(|link| !HIDDEN.contains(&link.name.as_str()));
     limits.check_variables(links.len())?;
-    if base == 0 && links.first().is_some_and(|link| is_from_octave(metadata, link)) {
+    if base == 0 && links.first().is_some_and(|link| has_attribute(metadata, link, OCTAVE_MARK)) {
         return Err(identify::octave("HDF5"));
     }
 
@@ -86,17 +86,21 @@ pub(crate) fn list(
         };
         Entry { name, head, offset, location: Location::Hdf5(Variable { superblock, target }) }
     };
+    let globals = links.iter().filter(|link| has_attribute(metadata, link, "MATLAB_global"));
+    let globals = globals.map(|link| link.name.clone()).collect();
     let entries: Vec<_> = links.into_iter().map(entry).collect();
     let is_reported = entries.iter().any(|entry| entry.head.is_err());
     let damage = cut.iter().filter(|_| !is_reported).cloned().collect();
-    Ok(Some(Listing { entries, damage, subsystem_group, ..Listing::default() }))
+    Ok(Some(Listing { entries, damage, globals, subsystem_group, ..Listing::default() }))
 }
 
-fn is_from_octave(metadata: &MetadataReader, link: &Link) -> bool {
+const OCTAVE_MARK: &str = "OCTAVE_NEW_FORMAT";
+
+fn has_attribute(metadata: &MetadataReader, link: &Link, name: &str) -> bool {
     let Referent::Object(address) = link.target else { return false };
     let mut is_marked = false;
     let search = Object::read(metadata, address)
-        .and_then(|object| object.attributes(metadata, "OCTAVE_NEW_FORMAT", |_| is_marked = true));
+        .and_then(|object| object.attributes(metadata, name, |_| is_marked = true));
     search.is_ok() && is_marked
 }
 

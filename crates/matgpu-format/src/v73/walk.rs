@@ -40,6 +40,24 @@ enum Children {
     Members(Arc<Group>, HashMap<usize, Elements>),
 }
 
+impl Children {
+    /// Only a remote source takes the addresses, so no other pays for reading them twice.
+    fn announce(&mut self, metadata: &MetadataReader, count: usize) {
+        const MOST: usize = 1 << 16;
+        match self {
+            Self::Cells(references) => metadata.will_read(
+                (0..count.min(MOST)).map_while(|index| references.address(metadata, index).ok()),
+            ),
+            Self::Members(group, _) => {
+                metadata.will_read(group.members.iter().filter_map(|member| match *member {
+                    Referent::Object(address) => Some(address),
+                    Referent::Path => None,
+                }));
+            }
+        }
+    }
+}
+
 struct Group {
     fields: Fields,
     /// In the order of the fields.
@@ -280,6 +298,9 @@ impl<'a> Walk<'a> {
         let container = Container { shape: &shape, fields: fields.as_ref() };
         let count = container.child_count();
         self.open(address, count)?;
+        if !self.arrays.visitor.is_selective() && !self.arrays.visitor.is_finished() {
+            places.announce(self.arrays.metadata, count);
+        }
         let mut children = Vec::new();
         let mut next = 0;
         while !self.arrays.visitor.is_finished()

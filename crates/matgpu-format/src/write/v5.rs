@@ -12,6 +12,7 @@ const EMPTY_LEN: usize = 56;
 
 const CELL: u32 = 1;
 const STRUCT: u32 = 2;
+const OBJECT: u32 = 3;
 const CHAR: u32 = 4;
 const SPARSE: u32 = 5;
 const LOGICAL: u32 = 0x200;
@@ -38,10 +39,12 @@ pub enum Dialect {
 }
 
 impl Dialect {
-    /// Fails with [`ErrorKind::Limit`] if the variable is too large.
-    pub fn check<D>(self, name: &str, item: &Item<D>) -> Result<()> {
+    /// Fails with [`ErrorKind::Limit`] if the variable is too large for MATLAB, or with
+    /// `up_to_4_gib` for its tag.
+    pub fn check<D>(self, name: &str, item: &Item<D>, up_to_4_gib: bool) -> Result<()> {
         match self.matrix_len(name, item)? {
             ..=LARGEST => Ok(()),
+            len if up_to_4_gib && u32::try_from(len - 8).is_ok() => Ok(()),
             len => Err(too_large(len)),
         }
     }
@@ -61,7 +64,11 @@ impl Dialect {
             Item::Sparse(matrix) => {
                 [flags(SPARSE, &matrix.values), matrix.values.count().max(1) as u32]
             }
-            Item::Container(children) => [if children.fields.is_some() { STRUCT } else { CELL }, 0],
+            Item::Container(children) => match &children.fields {
+                Some(fields) if fields.object_class().is_some() => [OBJECT, 0],
+                Some(_) => [STRUCT, 0],
+                None => [CELL, 0],
+            },
         };
         sink.bytes(&matrix_header(len, flags, item.shape(), name))?;
         if let Item::Container(children) = item {
@@ -81,6 +88,9 @@ impl Dialect {
             let width = name_width(fields);
             let padded = |name: &String| format!("{name:\0<width$}");
             let mut bytes = Vec::new();
+            if let Some(class) = fields.object_class() {
+                push_element(&mut bytes, MI_INT8, class.as_bytes());
+            }
             push_element(&mut bytes, MI_INT32, &(width as u32).to_le_bytes());
             let names: String = fields.names().iter().map(padded).collect();
             push_element(&mut bytes, MI_INT8, names.as_bytes());
@@ -138,7 +148,8 @@ impl Dialect {
             return Ok(each.fold(header, usize::saturating_add));
         };
         let names = children.fields.as_ref().map_or(0, |fields| {
-            element_len(4) + element_len(name_width(fields) * fields.names().len())
+            let class = fields.object_class().map_or(0, |class| element_len(class.len()));
+            class + element_len(4) + element_len(name_width(fields) * fields.names().len())
         });
         let gaps = children.container().child_count() - children.assigned.len();
         let own = gaps.saturating_mul(EMPTY_LEN).saturating_add(header + names);

@@ -36,12 +36,21 @@ impl Tree<'_> {
         };
         let (header_len, entry_len) = (8 + 2 * offset_size, self.key_len + offset_size);
         let node = self.metadata.bytes(address, header_len + count * entry_len + self.key_len)?;
-        for index in 0..count {
-            let (key, rest) = node[header_len + index * entry_len..].split_at(self.key_len);
-            let child = Cursor::new(rest).read_offset(self.metadata.offset_size)?;
+        let (metadata, is_wanted, key_len) = (self.metadata, self.is_wanted, self.key_len);
+        let entry = |index: usize| {
+            let (key, rest) = node[header_len + index * entry_len..].split_at(key_len);
+            let child = Cursor::new(rest).read_offset(metadata.offset_size);
+            (key, child, &rest[offset_size..][..key_len])
+        };
+        if level > 0 {
+            let wanted = (0..count).map(entry).filter(|(key, _, next)| is_wanted(key, next));
+            metadata.will_read(wanted.filter_map(|(_, child, _)| child.ok()));
+        }
+        for (key, child, next) in (0..count).map(entry) {
+            let child = child?;
             if level == 0 {
                 (self.visit)(key, child)?;
-            } else if (self.is_wanted)(key, &rest[offset_size..][..self.key_len]) {
+            } else if is_wanted(key, next) {
                 self.node(child, Some(level - 1))?;
             }
         }

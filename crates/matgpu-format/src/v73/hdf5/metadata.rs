@@ -120,6 +120,15 @@ impl<'a> MetadataReader<'a> {
         Ok(lock(&self.state).charge(len)?)
     }
 
+    /// Tells the source of headers or nodes that are about to be read, one after the other.
+    pub(crate) fn will_read(&self, addresses: impl Iterator<Item = u64>) {
+        let blocks = |address| {
+            let start = self.offset(address) / BLOCK_LEN as u64 * BLOCK_LEN as u64;
+            start..start.saturating_add(2 * BLOCK_LEN as u64)
+        };
+        self.source.will_read(&mut addresses.map(blocks));
+    }
+
     pub(super) fn bytes(&self, address: u64, len: usize) -> Result<StorageBuffer> {
         let offset = self.locate(address, len as u64)?;
         let mut state = lock(&self.state);

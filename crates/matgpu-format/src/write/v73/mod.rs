@@ -197,7 +197,7 @@ impl Writer {
     fn container<D>(&mut self, children: &Children<D>, sink: &mut impl Sink<D>) -> Result<u64> {
         let shape = &children.shape;
         let attributes = match &children.fields {
-            Some(fields) => self.struct_class(fields.names(), sink)?,
+            Some(fields) => self.struct_class(fields, sink)?,
             None => class("cell"),
         };
         if children.container().child_count() == 0 {
@@ -226,10 +226,19 @@ impl Writer {
         Ok(write_group(sink, links, attributes)?.header)
     }
 
-    fn struct_class<D>(&mut self, names: &[String], sink: &mut impl Sink<D>) -> Result<Attributes> {
+    fn struct_class<D>(
+        &mut self,
+        fields: &crate::Fields,
+        sink: &mut impl Sink<D>,
+    ) -> Result<Attributes> {
         /// From this many characters on, MATLAB keeps the names in a dataset.
         const LONG: usize = 4096;
-        let (attributes, shape) = (class("struct"), &[names.len()]);
+        let (names, mut attributes) = (fields.names(), class(fields.class()));
+        if fields.object_class().is_some() {
+            let (datatype, old_style) = (datatype::number(Scalar::I32), 2_i32.to_le_bytes());
+            attributes = attributes.with("MATLAB_object_decode", &datatype, &[], &old_style);
+        }
+        let shape = &[names.len()];
         let elements = self.field_names.elements(names);
         Ok(match names.iter().map(String::len).sum() {
             0 => attributes,

@@ -1,0 +1,96 @@
+//! A field of several elements of a struct array, as in `event.latency` or `event(2:9).latency`.
+//!
+//! It is a cell array in the shape of those elements. Further fields are taken of each element, and
+//! brackets after the last one index that cell array, as they would any other.
+
+use matgpu_core::{Dims, Error, Result, element_count, recurse};
+use matgpu_format::{Container, Node};
+
+use super::path::{self, Choice, Found, Step};
+use super::subscripts::{Subset, children_within};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Column<'a> {
+    pub shape: Dims,
+    /// The elements, unless it has all.
+    subset: Option<Subset>,
+    field: usize,
+    field_count: usize,
+    /// The further fields.
+    pub rest: &'a [Step],
+}
+
+fn is_field(step: &Step) -> bool {
+    matches!(step, Step::Field(_) | Step::QuotedField(_))
+}
+
+/// `None` unless the steps start with a column.
+pub(super) fn choose<'a>(container: Container, steps: &'a [Step]) -> Result<Option<Choice<'a>>> {
+    let (Some(fields), shape) = (container.fields, container.shape) else { return Ok(None) };
+    let (mut elements, first) = match steps {
+        [step, ..] if is_field(step) && element_count(shape) != Some(1) => (None, 0),
+        // With a colon, the kind of result does not depend on the number of elements.
+        [Step::Parentheses(subscripts), step, ..]
+            if is_field(step)
+                && (subscripts.has_colon() || subscripts.resolve(shape)?.only().is_err()) =>
+        {
+            (Some(subscripts.clone()), 1)
+        }
+        _ => return Ok(None),
+    };
+    let (field, used) = path::find_field(fields, &steps[first..])?;
+    let after = &steps[first + used..];
+    let (rest, brackets) = after.split_at(after.iter().take_while(|step| is_field(step)).count());
+    match (brackets, rest) {
+        ([], _) => {}
+        ([Step::Parentheses(next)], _) | ([Step::Braces(next), ..], []) => match &mut elements {
+            Some(elements) => elements.push(next.clone()),
+            None => elements = Some(next.clone()),
+        },
+        _ => {
+            return Err(Error::invalid(
+                "a field of several elements is a cell array; to look into one, name its element first: (1).name",
+            ));
+        }
+    }
+    let subset = elements.map(|elements| elements.resolve(shape)).transpose()?;
+    let field_count = fields.names().len();
+    match (subset, brackets) {
+        (Some(subset), [Step::Braces(_), ..]) => {
+            let index = subset.only()?.saturating_mul(field_count).saturating_add(field);
+            Ok(Some(Choice::Child { index, steps: first + used + 1 }))
+        }
+        (Some(subset), _) if subset.has_repeats() => Err(path::named_twice()),
+        (subset, _) => {
+            let shape = subset.as_ref().map_or(shape, |subset| &subset.shape).into();
+            Ok(Some(Choice::Column(Column { shape, subset, field, field_count, rest })))
+        }
+    }
+}
+
+impl<'a> Column<'a> {
+    /// The first child of the struct array, from `index` on, that it takes.
+    pub(super) fn next_child(&self, index: usize) -> Option<usize> {
+        let element = index.saturating_sub(self.field).div_ceil(self.field_count);
+        let element = self.subset.as_ref().map_or(Some(element), |own| own.next_from(element))?;
+        element.checked_mul(self.field_count)?.checked_add(self.field)
+    }
+
+    /// Where the path ends in each element of `node`, with the cell's index. Others hold `[]`.
+    pub(crate) fn cells(&self, node: &'a Node) -> Result<Vec<(usize, Found<'a>)>> {
+        let mut children = children_within(node, self.subset.as_ref());
+        children.retain(|(index, _)| index % self.field_count == self.field);
+        let in_cell =
+            |error: Error, cell: usize| error.noting(&format!("that is element {}", cell + 1));
+        if !self.rest.is_empty() && Some(children.len()) != element_count(&self.shape) {
+            let before =
+                (0..).zip(&children).take_while(|(n, child)| child.0 / self.field_count == *n);
+            return Err(in_cell(Error::invalid("[] has no fields"), before.count()));
+        }
+        let cell = |(index, child)| match recurse(|| path::follow(Some(child), self.rest)) {
+            Ok(found) => Ok((index / self.field_count, found)),
+            Err(error) => Err(in_cell(error, index / self.field_count)),
+        };
+        children.into_iter().map(cell).collect()
+    }
+}
