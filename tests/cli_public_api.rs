@@ -1,7 +1,7 @@
 //! Compiles the command line outside the library, where it can reach only the public API.
 
 #![cfg(feature = "cli")]
-#![allow(dead_code, unreachable_pub)]
+#![allow(dead_code, unreachable_pub, unused_imports)]
 
 use matgpu::*;
 

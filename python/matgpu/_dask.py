@@ -13,6 +13,7 @@ from dask.utils import parse_bytes
 
 from . import _dtypes, _options
 from ._file import Variable
+from ._remote import Url
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ def to_dask(variable: Variable, chunks: Any, device: Any, dtype: Any) -> Any:
     if variable.kind != "array":
         raise TypeError(f"only a numeric or logical array can be a Dask array, not {variable!r}")
     kind, ordinal = _options.place(device)
+    device = kind if isinstance(device, str) and device == "auto" else device
     # Without a number, each worker uses its own current device.
     device = device if isinstance(device, str) or ordinal is None else f"{kind}:{ordinal}"
     cast, is_complex = (None, False) if dtype is None else _dtypes.element_type(dtype)
@@ -76,5 +78,7 @@ def _identity(variable: Variable) -> tuple[Any, ...]:
     file = variable.file
     if not file._stamp:
         return (uuid.uuid4().hex,)
+    if isinstance(file._source, Url):
+        return file.name, file._stamp, variable.path
     status = file._source.stat()
     return str(file._source), status.st_ino, status.st_ctime_ns, file._stamp, variable.path

@@ -7,13 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from . import _native, _options, _workers
 from ._errors import MatError, MatWarning
 from ._file import MatFile
-from ._options import Inflate, Names, Order
-from ._sources import Source, is_path
+from ._options import Framework, Inflate, Names, Order
+from ._remote import CONCURRENCY, Url, is_url
+from ._sources import Source, is_path, located
 
 Sources: TypeAlias = Iterable[Source | MatFile] | Source | MatFile
 Axis: TypeAlias = int | Mapping[str, int | None] | None
@@ -37,9 +36,9 @@ class Dataset:
             among the files. Along an axis of a cell array, a sample is a cell's content.
         skip_bad_files: Whether a file that cannot be listed gives a warning and no samples,
             instead of an error. `skipped` has the errors.
-        device: Where `dataset[i]` puts its arrays.
+        device: Where `dataset[i]` puts its arrays. By default that is "cpu".
         order: That of each sample in memory.
-        dtype: As for `matgpu.load`, and so are `threads` and `inflate`.
+        dtype: As for `matgpu.load`, and so are `framework`, `simplify`, `threads` and `inflate`.
     """
 
     def __init__(
@@ -49,7 +48,9 @@ class Dataset:
         *,
         axis: Axis = None,
         skip_bad_files: bool = False,
-        device: Any = "cpu",
+        device: Any = None,
+        framework: Framework | None = None,
+        simplify: bool = False,
         order: Order = "C",
         dtype: Any = None,
         threads: int | None = None,
@@ -60,13 +61,17 @@ class Dataset:
         self._sources = _sources(paths, has_axis=any(own is not None for own in self._axes))
         self._wanted = _options.with_casts(self._names, dtype)
         self._skips_bad_files = bool(skip_bad_files)
-        self._options = _options.options(device, "linear", order, threads, inflate, True)
+        self._framework = framework
+        device = _options.default_device(framework, "cpu") if device is None else device
+        self._options = _options.options(
+            device, "linear", order, threads, inflate, True, framework, simplify
+        )
         self._dataset = self._open(self._wanted)
         for _, error in self.skipped:
             warnings.warn(f"skipped {error.args[-1]}", MatWarning, stacklevel=2)
 
     def _open(self, wanted: list[_options.Wanted]) -> _native.Dataset:
-        sources = [one._file if isinstance(one, MatFile) else one for one in self._sources]
+        sources = _opened(self._sources)
         threads = self._options.threads
         return _native.Dataset(sources, wanted, self._axes, self._skips_bad_files, threads)
 
@@ -115,7 +120,7 @@ class Dataset:
         options = self._options
         if options.threads is None and (workers := _workers.count()) > 1:
             options = options._replace(threads=max(1, len(os.sched_getaffinity(0)) // workers))
-        lists = with_lists(self._dataset.load([*map(self._number, indices)], options))
+        lists = self._dataset.load([*map(self._number, indices)], options)[1]
         return [dict(zip(lists, own, strict=True)) for own in zip(*lists.values(), strict=True)]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -133,23 +138,23 @@ class Dataset:
         return f"<matgpu.Dataset of {len(self)} samples of {self._names} in {files} files>"
 
 
-def with_lists(loaded: Loaded) -> dict[str, Any]:
-    """The variables, with a list for each that came as a cell array."""
-    _, variables, shapes = loaded
-    for name, value in variables.items():
-        if isinstance(value, np.ndarray) and value.dtype == object:
-            samples = value[:, 0].tolist()
-            variables[name] = (
-                [*map(_with_shape, samples, shapes[name])] if name in shapes else samples
-            )
-    return variables
+def _opened(sources: list[str | MatFile]) -> list[Any]:
+    """URLs are opened side by side, as each takes a few round trips."""
 
+    def native(one: str | MatFile) -> Any:
+        try:
+            return one if isinstance(one, str) else one._file
+        except (OSError, MatError) as error:
+            if isinstance(one, MatFile) and isinstance(one._source, Url):
+                return one._source.name, error
+            raise
 
-def _with_shape(array: Any, shape: list[int]) -> Any:
-    """An array in Rust has two dimensions or more, and a slice of a matrix has one."""
-    if len(shape) == array.ndim:
-        return array
-    return array.reshape(shape) if isinstance(array, np.ndarray) else array._with_shape(shape)
+    if sum(isinstance(one, MatFile) and one._opened is None for one in sources) < 2:
+        return [*map(native, sources)]
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(2 * CONCURRENCY) as pool:
+        return [*pool.map(native, sources)]
 
 
 def _axes(names: list[str], axis: Axis) -> list[int | None]:
@@ -161,7 +166,7 @@ def _axes(names: list[str], axis: Axis) -> list[int | None]:
 
 def _sources(paths: Any, *, has_axis: bool) -> list[str | MatFile]:
     is_bytes = isinstance(paths, (bytes, bytearray, memoryview))
-    if is_path(paths) or is_bytes or isinstance(paths, MatFile) or hasattr(paths, "read"):
+    if is_path(paths) or is_bytes or isinstance(paths, (str, MatFile)) or hasattr(paths, "read"):
         if not has_axis:
             raise ValueError("give a list of files, or one file and the axis of its samples")
         paths = [paths]
@@ -170,6 +175,8 @@ def _sources(paths: Any, *, has_axis: bool) -> list[str | MatFile]:
     here = os.getcwd()  # noqa: PTH109 - a Path for each of a million files takes seconds.
 
     def source(one: Any) -> str | MatFile:
+        if is_url(one) and isinstance(one := located(one, None), Url):
+            return MatFile._unopened(one)
         if is_path(one):
             return os.path.join(here, os.fsdecode(one))  # noqa: PTH118
         return one if isinstance(one, MatFile) else MatFile(one)

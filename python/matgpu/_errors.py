@@ -17,3 +17,7 @@ class MatWarning(UserWarning):
     """A file has an oddity that lost no data."""
 
     __module__ = "matgpu"
+
+
+class LimitError(MatError):
+    """A value is beyond what its format holds, or a file beyond what matgpu will load."""

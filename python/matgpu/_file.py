@@ -1,7 +1,7 @@
 """A lazily read file, and the variables in it."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, KeysView, Mapping
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _indexing, _native
+from . import _display, _indexing, _native
 from ._errors import MatError
 from ._load import load
 from ._objects import reshaped
 from ._options import Names
-from ._sources import Source, is_path, open_native, rereadable
+from ._remote import Url
+from ._sources import Source, is_path, located, open_native, rereadable
 from ._values import compare
 
 _MAPPINGS = ("table", "map", "object")
@@ -25,31 +26,39 @@ class MatFile(Mapping[str, "Variable"]):
     """A MAT-file of which only the variables' headers have been read.
 
     Its keys are the names of the variables, but any MATLAB path can be looked up. It can be
-    shared by threads and forked processes. One made from a path or from bytes can be pickled; it
+    shared by threads and forked processes. One made from a path, a URL or bytes can be pickled; it
     then refuses a file that has changed.
     """
 
-    def __init__(self, path: Source) -> None:
+    def __init__(self, path: Source, *, storage_options: Mapping[str, Any] | None = None) -> None:
+        path = located(path, storage_options)
         self._source: Any = rereadable(path)
         self._opened: _native.File | None = open_native(self._source)
         if is_path(path):
             self._source = Path(os.fsdecode(self._source)).absolute()
         self._stamp = _stamp(self._source, self._opened)
 
+    @classmethod
+    def _unopened(cls, url: Url) -> "MatFile":
+        file = cls.__new__(cls)
+        file._source, file._opened, file._stamp = url, None, None
+        return file
+
     @property
     def _file(self) -> _native.File:
         opened = self._opened
         if opened is None:
             opened = open_native(self._source)
-            if _stamp(self._source, opened) != self._stamp:
+            stamp = _stamp(self._source, opened)
+            if stamp != (self._stamp or stamp):
                 raise MatError(f"{opened.name}: it has changed since it was opened; open it again")
-            self._opened = opened
+            self._opened, self._stamp = opened, stamp
         return opened
 
     @property
     def name(self) -> str:
         """What errors call it: its path, if it has one."""
-        return self._file.name
+        return self._source.name if isinstance(self._source, Url) else self._file.name
 
     @property
     def version(self) -> str:
@@ -60,6 +69,13 @@ class MatFile(Mapping[str, "Variable"]):
         """Load variables, with the options of `matgpu.load`."""
         return load(self._file, variables, **options)
 
+    def tree(self, depth: int | None = None) -> _display.Tree:
+        """What `matgpu info` prints, as a string that a notebook shows as a tree that folds.
+
+        By default it has every level, with long arrays cut short.
+        """
+        return _display.tree(self._file, depth)
+
     def close(self) -> None:
         """Give up the file descriptor. Using the file or its variables again reopens it."""
         self._opened = None
@@ -68,8 +84,13 @@ class MatFile(Mapping[str, "Variable"]):
         if not isinstance(path, str):
             raise KeyError(path)
         found = self._file.describe(path)
+        (path,) = self._file.expand(path)
+        kind = _StructArray if found.kind == "struct" else Variable
+        is_one_struct = found.kind == "struct" and prod(found.shape) == 1
+        if found.kind in _MAPPINGS or (is_one_struct and not path.endswith("(:)")):
+            kind = _Members
         chunk_shape = tuple(found.chunk_shape) if found.chunk_shape else None
-        return Variable(
+        return kind(
             *(self, path, found.kind, found.matlab_class, tuple(found.shape), found.dtype),
             *(tuple(found.fields), found.compressed, chunk_shape),
         )
@@ -97,24 +118,32 @@ class MatFile(Mapping[str, "Variable"]):
         source = bytes(self._source) if is_view else self._source
         return {"_source": source, "_opened": None, "_stamp": self._stamp}
 
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self)
+
     def __repr__(self) -> str:
-        return f"<matgpu.MatFile {self.name!r}, version {self.version}, with {list(self)}>"
+        try:
+            return _display.of_file(self._file)
+        except (OSError, MatError):
+            return f"<matgpu.MatFile {self._source!r}, which cannot be opened>"
 
     # A mapping would compare every variable, and have no hash.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
 
-def _stamp(source: Any, opened: _native.File) -> tuple[int, int, int] | None:
+def _stamp(source: Any, opened: _native.File) -> tuple[Any, ...] | None:
+    if isinstance(source, Url):
+        return *source.version, opened.fingerprint
     if not isinstance(source, Path):
         return None
     status = source.stat()
     return status.st_size, status.st_mtime_ns, opened.fingerprint
 
 
-def open(path: Source) -> MatFile:
-    """Open a path, bytes or a binary file object without loading it, or starting CUDA."""
-    return MatFile(path)
+def open(path: Source, *, storage_options: Mapping[str, Any] | None = None) -> MatFile:
+    """Open a path, a URL, bytes or a binary file object without loading it, or starting CUDA."""
+    return MatFile(path, storage_options=storage_options)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -149,6 +178,23 @@ class Variable:
         """The number of elements."""
         return prod(self.shape)
 
+    @property
+    def nbytes(self) -> int:
+        """The bytes of its data once loaded. For a cell or struct, this reads all the headers."""
+        if self.kind == "array":
+            return self.size * self.dtype.itemsize
+        return self.file._file.describe_deeply(self.path, None).nbytes
+
+    @property
+    def T(self) -> "Transposed":
+        """A lazy view with the axes reversed, which is how h5py shows a v7.3 array."""
+        if self.kind != "array":
+            raise AttributeError(f"only a numeric or logical array has .T, not a {self.kind}")
+        return Transposed(self)
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self.fields)
+
     def load(self, index: Any = None, *, out: Any = None, **options: Any) -> Any:
         """Load it with the options of `matgpu.load`, so onto the GPU by default.
 
@@ -169,11 +215,7 @@ class Variable:
                 "and only of a numeric array"
             )
         path = self.path + cut.subscripts
-        part = self.file.load(path, out=out, **options)[path]
-        if isinstance(part, _native.DeviceArray) and out is None:
-            return part._with_shape(cut.final_shape())
-        is_ours = isinstance(part, np.ndarray) and out is None
-        return part.reshape(cut.final_shape()) if is_ours else part
+        return self.file.load(path, out=out, _shape=cut.final_shape(), **options)[path]
 
     def to_dask(self, chunks: Any = "auto", *, device: Any = "cpu", dtype: Any = None) -> Any:
         """A Dask array whose blocks the workers load, as NumPy arrays or on "cuda" as CuPy's.
@@ -238,12 +280,68 @@ class Variable:
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
-        if self.kind in _MAPPINGS:
-            return iter(self.fields)
         # Indexing row by row would read most of the variable for each.
         return iter(np.asarray(self))
 
     def __repr__(self) -> str:
-        what = str(self.dtype) if self.kind == "array" else self.kind
-        shape = "x".join(map(str, self.shape))
-        return f"<matgpu.Variable {self.path!r}: {shape} {what} of class {self.matlab_class!r}>"
+        return _display.of_variable(self)
+
+
+class _StructArray(Variable):
+    def keys(self) -> KeysView[str]:
+        """The names of the fields, each of which gives a column."""
+        return dict.fromkeys(self.fields).keys()
+
+
+class _Members(Variable, Mapping[str, Variable]):
+    """A 1x1 struct, a table, a map or an object, which maps its `fields` to their `Variable`s."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.fields)
+
+    def __len__(self) -> int:
+        return len(self.fields)
+
+
+@dataclass(frozen=True, eq=False)
+class Transposed:
+    """A numeric `Variable` with its axes reversed. Indexing it loads only that part."""
+
+    T: Variable
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.T.shape[::-1]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.T.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.T.ndim
+
+    @property
+    def size(self) -> int:
+        return self.T.size
+
+    @property
+    def nbytes(self) -> int:
+        return self.T.nbytes
+
+    def __getitem__(self, index: Any) -> Any:
+        cut = _indexing.cut(index, self.shape)
+        if len(cut.indices) > self.ndim:
+            raise IndexError(f"the index has more axes than the array's {self.ndim}")
+        own = _indexing.Cut(cut.indices[::-1])
+        path = self.T.path + own.subscripts
+        return self.T.file.load(path, device="cpu", _shape=own.shape)[path].T[(*cut.rest,)]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return self.T.__array__(dtype, copy).T
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(np.asarray(self))

@@ -34,11 +34,8 @@ def open_native(file: IO[bytes]) -> _native.File:
     if _is_plain(file):
         file.flush()
         return _native.File.from_descriptor(name, file.fileno())
-    reader = _Reader(file, name)
-    with reader.lock():
-        file.seek(0, os.SEEK_END)
-        size = file.tell()
-    return _native.File.from_reader(name, reader.read, size)
+    reader = Reader(file, name)
+    return _native.File.from_reader(name, reader.read, reader.size())
 
 
 def _is_plain(file: Any) -> bool:
@@ -54,7 +51,7 @@ def _is_regular(file: io.FileIO) -> bool:
     return not file.closed and stat.S_ISREG(os.fstat(file.fileno()).st_mode)
 
 
-class _Reader:
+class Reader:
     """Seeks and reads as one step."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
@@ -73,6 +70,11 @@ class _Reader:
                 self._lock = _locks.setdefault(id(self._base or self._file), threading.RLock())
             self._process = os.getpid()
         return self._lock
+
+    def size(self) -> int:
+        with self.lock():
+            self._file.seek(0, os.SEEK_END)
+            return self._file.tell()
 
     def read(self, offset: int, length: int) -> bytes:
         parts = []

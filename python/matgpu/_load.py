@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import _options, _out
-from ._options import Inflate, Names, Order
+from ._options import Framework, Inflate, Names, Order
 from ._sources import Source, open_native
 
 
@@ -12,7 +12,9 @@ def load(
     path: Source,
     variables: Names | None = None,
     *,
-    device: Any = "cuda",
+    device: Any = None,
+    framework: Framework | None = None,
+    simplify: bool = False,
     layout: str = "linear",
     order: Order = "F",
     dtype: Any = None,
@@ -21,17 +23,23 @@ def load(
     threads: int | None = None,
     inflate: Inflate = "auto",
     checksum: bool = True,
+    storage_options: Mapping[str, Any] | None = None,
+    _shape: tuple[int, ...] | None = None,
 ) -> dict[str, Any]:
     """Load a MAT-file, and return a dict keyed by the names or paths asked for.
 
     When it returns, the arrays are ready on every stream. They have MATLAB's class and shape.
 
     Args:
-        path: A path, the bytes of a file, or a binary file object.
-        variables: Names, or MATLAB's paths such as "s.data", "c{3}" and "A(1:100,:)". By default,
-            every variable.
-        device: "cuda" for the current GPU, "cuda:N" or a library's device object give
-            `DeviceArray`s. "pinned" and "cpu" give NumPy arrays.
+        path: A path, a URL that fsspec opens, the bytes of a file, or a binary file object.
+        variables: Names, or MATLAB's paths such as "s.data", "c{3}" and "A(1:100,:)". A name may be
+            a pattern, such as "*_time", whose matches are the keys. By default, every variable.
+        device: "cuda", the default, is the current GPU. That, "cuda:N" or a library's device
+            object give `DeviceArray`s. "pinned" and "cpu" give NumPy arrays. "auto" is the GPU if
+            there is one, and else "cpu".
+        framework: "torch", "cupy", "jax" or "numpy", for that library's own arrays.
+        simplify: Whether a 1x1 array is a Python number, a vector has one dimension, and a vector
+            of cells or structs is a list.
         layout: "linear", "pitched", "driver-pitch", "padded:N" or "texture".
         order: "F" for MATLAB's own order in memory, or "C". The shape is the same.
         dtype: One type for the variables named, or a dict of types by name. Complex arrays stay
@@ -44,9 +52,13 @@ def load(
         threads: The most threads to use. By default, all cores.
         inflate: Where to decompress: "auto", "cpu" or "gpu".
         checksum: With False, a slice of a v7 variable stops early, and nothing there is verified.
+        storage_options: What fsspec needs to open a URL, such as credentials.
     """
-    file = open_native(path)
-    options = _options.options(device, layout, order, threads, inflate, checksum)
+    file = open_native(path, storage_options)
+    device = _options.default_device(framework, "cuda") if device is None else device
+    options = _options.options(
+        device, layout, order, threads, inflate, checksum, framework, simplify
+    )
     stream = _options.stream_handle(stream)
     if out is not None:
         outs = _by_name(out, variables)
@@ -56,8 +68,8 @@ def load(
     if variables is None and dtype is None:
         return file.load([], options)
     paths = _options.all_names(file, dtype) if variables is None else _options.names(variables)
-    wanted = _options.with_casts(paths, dtype)
-    return file.load(wanted, options) if wanted else {}
+    wanted = _options.expanded(file, _options.with_casts(paths, dtype))
+    return file.load(wanted, options, _shape) if wanted else {}
 
 
 def _by_name(out: Any, variables: Names | None) -> dict[str, Any]:

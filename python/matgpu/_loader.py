@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native, _options, _workers
-from ._dataset import Axis, Dataset, Sources, with_lists
-from ._options import Inflate, Names, Order
+from ._dataset import Axis, Dataset, Sources
+from ._options import Framework, Inflate, Names, Order
 
 Pad: TypeAlias = float | Literal["none"] | None
 #: A worker's number, how many there are, and the seed by which they shuffle their share again.
@@ -79,8 +79,8 @@ class Loader:
             spans and are not kept.
         order: That of each sample in memory. The default, "C", makes a batch contiguous for
             PyTorch.
-        dtype: As for `matgpu.load`, and so are `threads` and `inflate`. They and `order` default to
-            the `Dataset`'s.
+        dtype: As for `matgpu.load`, and so are `framework`, `simplify`, `threads` and `inflate`.
+            They and `order` default to the `Dataset`'s. `simplify` applies within each sample.
     """
 
     def __init__(
@@ -92,7 +92,9 @@ class Loader:
         shuffle: bool = False,
         seed: int = 0,
         prefetch: int = 4,
-        device: Any = "cuda",
+        device: Any = None,
+        framework: Framework | None = None,
+        simplify: bool | None = None,
         rank: int | None = None,
         world_size: int | None = None,
         drop_last: bool = False,
@@ -136,10 +138,12 @@ class Loader:
             raise ValueError("variables, axis and skip_bad_files belong to the Dataset")
         #: The samples that it takes from.
         self.dataset: Dataset = dataset
-        own = dataset._options
+        own, library = dataset._options, framework or dataset._framework
+        device = _options.default_device(library, "cuda") if device is None else device
         options = _options.options(
             *(device, "linear", order or ("C" if own.is_row_major else "F")),
             *(own.threads if threads is None else threads, inflate or own.inflate, True),
+            *(library, own.simplify if simplify is None else simplify),
         )
         numbers = None if subset is None else _numbers(subset, len(dataset))
         pads = _pads(dataset._names, pad)
@@ -253,7 +257,7 @@ class _Pass:
         finally:
             left = len(self._batches)
             self._position.taken, self._position.is_finished = self._count - left, left == 0
-        batch = Batch(with_lists(loaded))
+        batch = Batch(loaded[1])
         batch.indices, _, shapes = loaded
         batch.shapes = {name: [*map(tuple, own)] for name, own in shapes.items()}
         return batch if self._transform is None else self._transform(batch)

@@ -184,8 +184,10 @@ def time_dtype(is_datetime: bool, zone: str | None) -> np.dtype[Any]:
     return np.dtype("M8[us]" if is_datetime else "m8[us]")
 
 
-def times(counts: NDArray[np.int64], shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
-    return counts.view(dtype).reshape(shape, order="F")
+def times(counts: NDArray[np.int64], shape: Sequence[int], dtype: np.dtype[Any]) -> Any:
+    """Without dimensions it is a scalar, unless that would lose the note of its zone."""
+    array = counts.view(dtype).reshape(shape, order="F")
+    return array if shape or dtype.metadata else array[()]
 
 
 def reshaped(part: Any, shape: Sequence[int]) -> Any:

@@ -24,7 +24,16 @@ _SCALARS = {"bool", "bfloat16", "float16", "float32", "float64"} | {
 }
 
 
+class Described:
+    """A value whose form is settled already."""
+
+    def __init__(self, *form: Any) -> None:
+        self.form = form
+
+
 def describe(value: Any) -> Form:
+    if isinstance(value, Described):
+        return value.form
     if isinstance(value, np.ndarray):
         return _numpy(value)
     if isinstance(value, str):
@@ -153,12 +162,17 @@ def _text(strings: NDArray[Any]) -> Form:
     """The inverse of `_values.text_array`. Short rows get spaces, as from MATLAB's `char`."""
     if strings.ndim == 0:
         return "as", str(strings)
+    units = np.moveaxis(padded_units(strings), -1, 1)
+    return "text", units.shape, units.ravel("F")
+
+
+def padded_units(strings: NDArray[Any]) -> NDArray[np.uint16]:
+    """The UTF-16 units of each string, along a new last axis."""
     rows = [_units(row) for row in strings.ravel("F").tolist()]
     units = np.full((len(rows), max(map(len, rows), default=0)), ord(" "), np.uint16)
     for place, row in zip(units, rows, strict=True):
         place[: len(row)] = row
-    units = np.moveaxis(units.reshape((*strings.shape, units.shape[1]), order="F"), -1, 1)
-    return "text", units.shape, units.ravel("F")
+    return units.reshape((*strings.shape, units.shape[1]), order="F")
 
 
 def _scipy_sparse(matrix: Any) -> Form:

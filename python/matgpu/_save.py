@@ -1,13 +1,12 @@
 """Saving MAT-files."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Mapping
 from typing import IO, TYPE_CHECKING, Any, Literal
 
 from . import _native, _options
 from ._file import MatFile
+from ._remote import is_url
 
 if TYPE_CHECKING:
     from ._native import SaveOptions
@@ -45,13 +44,31 @@ def save(
     if isinstance(variables, MatFile):
         variables._file.check_all_named()
     options = _native_options(format, deflate, threads, stream, sync)
+    write(path_or_file, dict(variables), options)
+
+
+def write(
+    path_or_file: Path | IO[bytes],
+    variables: dict[str, Any],
+    options: "SaveOptions",
+    *,
+    up_to_4_gib: bool = False,
+    start: int = 0,
+) -> None:
+    """A file object gets the bytes from `start` on."""
+    if is_url(path_or_file):
+        raise ValueError("cannot save to a URL; give the file object that fsspec.open makes of it")
     if isinstance(path_or_file, str | bytes | os.PathLike):
-        return _native.save(os.fsdecode(path_or_file), dict(variables), options)
+        return _native.save(os.fsdecode(path_or_file), variables, options, up_to_4_gib)
     if not hasattr(path_or_file, "write"):
         raise TypeError(f"cannot save to a {type(path_or_file).__name__}; give a path or a file")
+    import shutil
+    import tempfile
+
     # Threads write at offsets, and lengths are filled in last, which a file object cannot take.
     with tempfile.TemporaryFile() as whole:
-        _native.save(whole.fileno(), dict(variables), options)
+        _native.save(whole.fileno(), variables, options, up_to_4_gib)
+        whole.seek(start)
         shutil.copyfileobj(whole, path_or_file)
 
 

@@ -3,18 +3,20 @@
 import io
 import mmap
 import os
+from collections.abc import Mapping
 from typing import IO, Any, TypeAlias
 
 import numpy as np
 
 from . import _file_objects, _native
+from ._remote import Url, is_url
 
 Path: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Path | bytes | bytearray | memoryview | mmap.mmap | IO[bytes] | _native.File
 
 
 def is_path(source: object) -> bool:
-    return isinstance(source, (str, os.PathLike))
+    return isinstance(source, (str, os.PathLike)) and not is_url(source)
 
 
 def rereadable(source: Any) -> Any:
@@ -28,7 +30,20 @@ def rereadable(source: Any) -> Any:
     return source
 
 
-def open_native(source: Any) -> _native.File:
+def located(source: Any, storage_options: Mapping[str, Any] | None) -> Any:
+    """A `Url` for a string that is one, or the path that it stands for."""
+    if is_url(source):
+        url = Url(source, storage_options or {})
+        return url.local_path() or url
+    if storage_options:
+        raise ValueError("storage_options go with a URL, such as s3://bucket/file.mat")
+    return source
+
+
+def open_native(source: Any, storage_options: Mapping[str, Any] | None = None) -> _native.File:
+    source = located(source, storage_options)
+    if isinstance(source, Url):
+        return source.open()
     if is_path(source):
         return _native.File.from_path(source)
     if isinstance(source, _native.File):

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ._display import brief, listed, printable, shape_text
+
 
 class StructArray(np.ndarray[Any, np.dtype[Any]]):
     """An object array of dicts that all have the same keys. It is saved as a struct array.
@@ -47,11 +49,28 @@ class StructArray(np.ndarray[Any, np.dtype[Any]]):
         return column.reshape(self.shape)
 
     def to_pandas(self) -> Any:
-        """A DataFrame with a row for each element, in MATLAB's order, and 1x1 arrays as scalars."""
+        """A DataFrame with a row for each element, in MATLAB's order, and 1x1 arrays as scalars.
+
+        A field that holds only numbers is a numeric column, in which `[]` is a missing value.
+        """
         import pandas as pd  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
-        rows = [{name: _scalar(value) for name, value in row.items()} for row in self.ravel("F")]
-        return pd.DataFrame(rows, columns=list(self.fields))
+        rows = self.ravel("F").tolist()
+        columns = {name: _column(pd, [_scalar(row[name]) for row in rows]) for name in self.fields}
+        return pd.DataFrame(columns, index=pd.RangeIndex(self.size))
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self.fields)
+
+    def __repr__(self) -> str:
+        most_rows, most_fields = 5, 12
+        lines = [f"<matgpu.StructArray {shape_text(self.shape)} with fields {listed(self.fields)}"]
+        for row in self.T.flat[:most_rows].tolist():
+            shown = (f"{printable(name)}={brief(row[name])}" for name in self.fields[:most_fields])
+            lines.append(", ".join(shown) + (", ..." if len(row) > most_fields else ""))
+        if self.size > most_rows:
+            lines.append(f"... and {self.size - most_rows} more")
+        return "\n  ".join(lines) + ">"
 
     def _check(self) -> None:
         for element in self.flat:
@@ -65,5 +84,23 @@ class StructArray(np.ndarray[Any, np.dtype[Any]]):
 
 
 def _scalar(value: Any) -> Any:
-    is_number = getattr(value, "size", None) == 1 and value.dtype.kind in "biufc"
-    return np.asarray(value).flat[0] if is_number else value
+    if isinstance(value, np.ndarray):
+        return value.flat[0] if value.size == 1 and value.dtype.kind in "biufc" else value
+    is_number = hasattr(value, "item") and all(extent == 1 for extent in value.shape)
+    if not is_number:
+        return value
+    return value.dtype.type(value.item()) if isinstance(value.dtype, np.dtype) else value.item()
+
+
+def _column(pd: Any, values: list[Any]) -> Any:
+    is_missing = [0 in getattr(value, "shape", ()) for value in values]
+    present = [value for value, missing in zip(values, is_missing, strict=True) if not missing]
+    kinds = set(map(type, present))
+    if not present or not all(
+        issubclass(kind, np.number | np.bool_ | int | float | complex | str) for kind in kinds
+    ):
+        return pd.Series(np.fromiter(values, object, len(values)), dtype=object)
+    column = pd.Series(present, index=np.flatnonzero(np.logical_not(is_missing)))
+    if len(present) < len(values) and column.dtype.kind in "biu":
+        column = column.convert_dtypes()  # As floats, large integers would be rounded.
+    return column.reindex(pd.RangeIndex(len(values)))

@@ -52,27 +52,35 @@ class Sparse:
         """A `torch.sparse_csc` tensor over the same memory."""
         import torch
 
-        indptr, indices, data = map(torch.from_dlpack, (self.indptr, self.indices, self.data))
-        return torch.sparse_csc_tensor(
-            indptr, indices, data, self.shape, device=data.device, check_invariants=False
-        )
+        data, indices, indptr = map(torch.from_dlpack, (self.data, self.indices, self.indptr))
+        return torch_sparse(data, indices, indptr, self.shape)
 
     def cupy(self) -> Any:
         """A `cupyx.scipy.sparse.csc_matrix` over the same memory."""
-        import cupy
-        from cupyx.scipy.sparse import csc_matrix
-
-        parts = tuple(part.cupy() for part in (self.data, self.indices, self.indptr))
-        if parts[1].dtype != cupy.int32:
-            raise ValueError("the matrix needs 64-bit indices, and CuPy's have 32")
-        with parts[0].device:
-            return csc_matrix(parts, shape=self.shape)
+        return cupy_sparse(self.data.cupy(), self.indices.cupy(), self.indptr.cupy(), self.shape)
 
     def scipy(self) -> Any:
         """A `scipy.sparse.csc_array` on the host."""
         from scipy.sparse import csc_array
 
         return csc_array(tuple(map(np.asarray, (self.data, self.indices, self.indptr))), self.shape)
+
+
+def torch_sparse(data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> Any:
+    import torch
+
+    return torch.sparse_csc_tensor(
+        indptr, indices, data, shape, device=data.device, check_invariants=False
+    )
+
+
+def cupy_sparse(data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> Any:
+    from cupyx.scipy.sparse import csc_matrix
+
+    if indices.dtype != np.int32:
+        raise ValueError("the matrix needs 64-bit indices, and CuPy's have 32")
+    with data.device:
+        return csc_matrix((data, indices, indptr), shape=shape)
 
 
 @cache

@@ -47,7 +47,9 @@ def test_load_then_save_keeps_every_class_and_shape(out, format, name):
     assert_holds(out, variables)
 
 
-@pytest.mark.parametrize(("format", "deflate"), [*((f, "auto") for f in FORMATS), ("auto", "none")])
+@pytest.mark.parametrize(
+    ("format", "deflate"), [*((f, "auto") for f in FORMATS), ("auto", "none"), ("7", "none")]
+)
 @pytest.mark.parametrize("dtype", ["u1", "c8", ">i4", "?"])
 def test_any_strides_over_many_jobs(out, rng, format, deflate, dtype):
     whole = numbers(rng, (301, 203, 23), dtype)
@@ -137,7 +139,7 @@ HUGE = np.broadcast_to(np.uint8(7), (2**16, 2**15))
         ),
         ({"s": [HUGE]}, {"format": "7"}, matgpu.MatError, '"s".*use format 7.3'),
         ({"x": np.ones((1, 1, 2))}, {"format": "4"}, ValueError, "v4 has no"),
-        ({"x": 1}, {"format": "7", "deflate": "none"}, ValueError, "always deflated"),
+        ({"x": 1}, {"format": "6", "deflate": "cpu"}, ValueError, "never deflated"),
         ({"x": 1}, {"format": "8"}, ValueError, "not a format"),
     ],
 )

@@ -7,7 +7,7 @@ use matgpu_format::objects::{ALIAS, Form};
 use crate::select::path::{Choice, Step};
 
 /// `None` if the steps are to be followed as in a struct. They are not empty.
-pub(crate) fn choose(container: Container, steps: &[Step]) -> Result<Option<Choice>> {
+pub(crate) fn choose<'a>(container: Container, steps: &'a [Step]) -> Result<Option<Choice<'a>>> {
     let (Some(fields), Some(form)) = (container.fields, container.form()) else { return Ok(None) };
     let refuse = |remedy: &str| {
         let (shape, class) = (ShapeText(container.matlab_shape()), fields.class());

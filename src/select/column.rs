@@ -1,9 +1,10 @@
-//! A field of several elements of a struct array, as in `event.latency` or `event(2:9).latency`.
+//! A field of several structs or objects, as in `event.latency` or `event(2:9).latency`.
 //!
 //! It is a cell array in the shape of those elements. Further fields are taken of each element, and
 //! brackets after the last one index that cell array, as they would any other.
 
 use matgpu_core::{Dims, Error, Result, element_count, recurse};
+use matgpu_format::objects::Form;
 use matgpu_format::{Container, Node};
 
 use super::path::{self, Choice, Found, Step};
@@ -27,6 +28,11 @@ fn is_field(step: &Step) -> bool {
 /// `None` unless the steps start with a column.
 pub(super) fn choose<'a>(container: Container, steps: &'a [Step]) -> Result<Option<Choice<'a>>> {
     let (Some(fields), shape) = (container.fields, container.shape) else { return Ok(None) };
+    let has_objects = match container.form() {
+        None => false,
+        Some(Form::Array) => true,
+        Some(_) => return Ok(None),
+    };
     let (mut elements, first) = match steps {
         [step, ..] if is_field(step) && element_count(shape) != Some(1) => (None, 0),
         // With a colon, the kind of result does not depend on the number of elements.
@@ -38,7 +44,9 @@ pub(super) fn choose<'a>(container: Container, steps: &'a [Step]) -> Result<Opti
         }
         _ => return Ok(None),
     };
-    let (field, used) = path::find_field(fields, &steps[first..])?;
+    // Each child of an array of objects is a whole element, which has the fields.
+    let (field, used) =
+        if has_objects { (0, 0) } else { path::find_field(fields, &steps[first..])? };
     let after = &steps[first + used..];
     let (rest, brackets) = after.split_at(after.iter().take_while(|step| is_field(step)).count());
     match (brackets, rest) {
@@ -54,7 +62,7 @@ pub(super) fn choose<'a>(container: Container, steps: &'a [Step]) -> Result<Opti
         }
     }
     let subset = elements.map(|elements| elements.resolve(shape)).transpose()?;
-    let field_count = fields.names().len();
+    let field_count = container.children_per_element();
     match (subset, brackets) {
         (Some(subset), [Step::Braces(_), ..]) => {
             let index = subset.only()?.saturating_mul(field_count).saturating_add(field);

@@ -145,10 +145,10 @@ pub(crate) enum Choice<'a> {
 
 /// `steps` is not empty.
 pub(crate) fn choose<'a>(container: Container, steps: &'a [Step]) -> Result<Choice<'a>> {
-    if let Some(choice) = objects::paths::choose(container, steps)? {
+    if let Some(choice) = column::choose(container, steps)? {
         return Ok(choice);
     }
-    if let Some(choice) = column::choose(container, steps)? {
+    if let Some(choice) = objects::paths::choose(container, steps)? {
         return Ok(choice);
     }
     let shape = container.shape;

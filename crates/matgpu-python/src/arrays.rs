@@ -3,11 +3,13 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use matgpu::{ElementType, HostArray, Scalar};
+use matgpu::{ElementType, HostArray, Layout, Scalar};
 use numpy::npyffi::{self, NpyTypes, PY_ARRAY_API, npy_intp};
-use numpy::{PyArrayDescr, PyArrayDescrMethods};
+use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::PyString;
 
 /// The `base` of a loaded NumPy array, which owns its memory.
 #[pyclass(frozen, module = "matgpu")]
@@ -40,12 +42,48 @@ pub(crate) fn dtype(py: Python<'_>, element: ElementType) -> PyResult<Bound<'_, 
 
 /// A writeable view of the array's first `rank` dimensions. Any others must be 1.
 pub(crate) fn view(py: Python<'_>, array: HostArray, rank: usize) -> PyResult<Bound<'_, PyAny>> {
-    let layout = array.layout();
-    let memory = (array.as_ptr().cast(), &layout.strides()[..rank]);
+    let dtype = dtype(py, array.element())?;
+    view_as(array, dtype, Shape::First(rank))
+}
+
+/// The dimensions that an array has in Python.
+#[derive(Clone, Copy)]
+pub(crate) enum Shape<'a> {
+    /// Its first ones. Any others must be 1.
+    First(usize),
+    /// These, which differ from its own only by dimensions of 1, unless it is empty.
+    Like(&'a [usize]),
+}
+
+/// The strides of an array under a shape that [`Shape::Like`] allows.
+pub(crate) fn strides_for(layout: &Layout, shape: &[usize]) -> PyResult<Vec<usize>> {
+    let item = layout.element().size();
+    if layout.is_empty() && shape.contains(&0) {
+        return Ok(vec![item; shape.len()]);
+    }
+    let layout = layout.with_singletons_of(shape);
+    let layout = layout.ok_or_else(|| PyValueError::new_err("the shapes differ"))?;
+    // JAX works out the order of the dimensions from their strides, even for those of 1.
+    Ok(layout.strides().iter().map(|&stride| stride.max(item)).collect())
+}
+
+/// As [`view`], with a type that must have the size of the elements.
+pub(crate) fn view_as<'py>(
+    array: HostArray,
+    dtype: Bound<'py, PyArrayDescr>,
+    shape: Shape,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, layout) = (dtype.py(), array.layout());
+    assert_eq!(dtype.itemsize(), layout.element().size());
+    let (shape, strides) = match shape {
+        Shape::First(rank) => (&layout.shape()[..rank], &layout.strides()[..rank]),
+        Shape::Like(shape) => (shape, &strides_for(layout, shape)?[..]),
+    };
+    let memory = (array.as_ptr().cast(), strides);
     // SAFETY: the layout lies within the memory, which the view's base keeps alive and to which
     // Rust makes no further reference. `PyArray_SetBaseObject` takes over the reference to the base.
     unsafe {
-        let view = new(dtype(py, layout.element())?, &layout.shape()[..rank], Some(memory))?;
+        let view = new(dtype, shape, Some(memory))?;
         let base = Bound::new(py, HostMemory(array))?.into_ptr();
         // It refers to no object, and visiting thousands takes the collector a tenth of a load.
         if pyo3::ffi::PyObject_GC_IsTracked(base) != 0 {
@@ -75,18 +113,68 @@ pub(crate) fn string<'py>(py: Python<'py>, units: &[u16]) -> PyResult<Bound<'py,
 pub(crate) fn objects<'py>(
     py: Python<'py>,
     shape: &[usize],
+    next: impl FnMut() -> PyResult<Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    records(&RecordType(PyArrayDescr::object(py)), shape, next)
+}
+
+/// A type whose elements are nothing but objects.
+#[derive(Clone)]
+pub(crate) struct RecordType<'py>(Bound<'py, PyArrayDescr>);
+
+impl<'py> RecordType<'py> {
+    pub(crate) fn new(py: Python<'py>, names: &[Bound<'py, PyString>]) -> PyResult<Self> {
+        let fields: Vec<_> = names.iter().map(|name| (name, PyArrayDescr::object(py))).collect();
+        PyArrayDescr::new(py, fields).map(Self)
+    }
+}
+
+/// As [`objects`], where `next` gives each field of each element.
+pub(crate) fn records<'py>(
+    RecordType(dtype): &RecordType<'py>,
+    shape: &[usize],
     mut next: impl FnMut() -> PyResult<Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    // SAFETY: NumPy allocates one null pointer for each element, and no one else sees the array
+    // SAFETY: NumPy allocates one null pointer for each object, and no one else sees the array
     // until each has been replaced by a reference that it owns.
     unsafe {
-        let array = new(PyArrayDescr::object(py), shape, None)?;
-        let array_of = array.cast_unchecked::<numpy::PyArrayDyn<Py<PyAny>>>();
-        let slots = numpy::PyArrayMethods::data(array_of).cast::<*mut pyo3::ffi::PyObject>();
-        for index in 0..numpy::PyUntypedArrayMethods::len(array_of) {
+        let array = new(dtype.clone(), shape, None)?;
+        let (slots, count) = memory_of::<*mut pyo3::ffi::PyObject>(&array, dtype);
+        for index in 0..count {
             slots.add(index).write(next()?.into_ptr());
         }
         Ok(array)
+    }
+}
+
+/// An array of one of NumPy's string types. `fill` gets its code points, which are all zero.
+pub(crate) fn strings<'py>(
+    dtype: &Bound<'py, PyArrayDescr>,
+    shape: &[usize],
+    fill: impl FnOnce(&mut [u32]),
+) -> PyResult<Bound<'py, PyAny>> {
+    assert_eq!(dtype.kind(), b'U');
+    // SAFETY: the memory is new, aligned for any number, and set before there is a slice of it.
+    unsafe {
+        let array = new(dtype.clone(), shape, None)?;
+        let (points, count) = memory_of::<u32>(&array, dtype);
+        points.write_bytes(0, count);
+        fill(std::slice::from_raw_parts_mut(points, count));
+        Ok(array)
+    }
+}
+
+/// The start of an array's memory, and how many `T` fill it.
+///
+/// # Safety
+///
+/// It must be a contiguous array of this type.
+unsafe fn memory_of<T>(array: &Bound<PyAny>, dtype: &Bound<PyArrayDescr>) -> (*mut T, usize) {
+    // SAFETY: the caller vouches that it is an array.
+    unsafe {
+        let array = array.cast_unchecked::<PyUntypedArray>();
+        let start = (*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data;
+        (start.cast(), array.len() * dtype.itemsize() / size_of::<T>())
     }
 }
 

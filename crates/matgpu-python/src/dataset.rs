@@ -1,22 +1,24 @@
 //! Samples from many files, for `matgpu.Dataset`.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
-use matgpu::{Batch, DatasetFile, DatasetOptions, DeviceArray, HostArray, Space};
+use matgpu::{Batch, DatasetFile, DatasetOptions, DeviceArray, ErrorKind, HostArray, Space};
+use pyo3::exceptions::{PyException, PyOSError};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
 use crate::errors::{Raised, Translated, interruptibly, with_signal_check};
 use crate::file::File;
 use crate::options::{Options, Wanted};
-use crate::values::{self, Exported};
+use crate::values::samples::{self, Loaded};
+use crate::values::{Exported, Style};
 
 #[derive(FromPyObject)]
 enum Source<'py> {
     Open(Bound<'py, File>),
     Path(PathBuf),
+    /// A URL that could not be opened, and the exception.
+    Failed(String, Bound<'py, PyException>),
 }
 
 #[pyclass(frozen, module = "matgpu._native")]
@@ -31,9 +33,6 @@ pub(crate) struct Export {
     /// For each source that is not a path, what it raised while it was read.
     raised: Vec<Raised>,
 }
-
-/// The samples' numbers, the variables, and the samples' own shapes.
-pub(crate) type Loaded<'py> = (Vec<usize>, Bound<'py, PyDict>, HashMap<String, Vec<Vec<usize>>>);
 
 impl Export {
     /// A file object's own exception in place of the error that it caused.
@@ -51,9 +50,9 @@ impl Export {
         &self,
         py: Python<'py>,
         batch: PyResult<Batch<A>>,
+        style: &Style,
     ) -> PyResult<Loaded<'py>> {
-        let Batch { indices, variables, shapes, .. } = self.result(batch)?;
-        Ok((indices, values::dict(py, variables, &self.wanted, false)?, shapes))
+        samples::batch(py, self.result(batch)?, &self.wanted, style)
     }
 }
 
@@ -80,6 +79,15 @@ impl Dataset {
         let mut export = Export { wanted, raised: Vec::new() };
         let file = |source| match source {
             Source::Path(path) => DatasetFile::Path(path),
+            Source::Failed(name, exception) => {
+                let text = exception.to_string();
+                let kind = match exception.is_instance_of::<PyOSError>() {
+                    true => ErrorKind::Io(io::Error::from(PyErr::from(exception)).kind()),
+                    false => ErrorKind::Corrupt,
+                };
+                let cause = text.strip_prefix(&format!("{name}: ")).unwrap_or(&text);
+                DatasetFile::Unavailable(matgpu::Error::new(kind, cause).in_file(&name))
+            }
             Source::Open(file) => {
                 export.raised.push(file.get().raised.clone());
                 DatasetFile::Open(file.get().file.clone())
@@ -134,6 +142,6 @@ impl Dataset {
         let batch = interruptibly(py, options.for_load(&[]).translated()?, |for_load| {
             self.dataset.load::<A>(samples, space, for_load)
         });
-        self.export.batch(py, batch)
+        self.export.batch(py, batch, &options.style())
     }
 }

@@ -7,9 +7,11 @@ use numpy::PyArrayDescr;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
-use pyo3::types::{PyComplex, PyDict, PyFloat, PyInt, PyTuple};
+use pyo3::types::{PyComplex, PyDict, PyFloat, PyInt, PyTuple, PyType};
 
+use crate::arrays::Shape;
 use crate::errors::Translated;
+use crate::pickle::Pickled;
 use crate::texture::{Texture, TextureOptions};
 use crate::{arrays, dlpack};
 
@@ -34,11 +36,14 @@ pub(crate) struct Foreign {
 }
 
 impl DeviceArray {
-    /// The first `rank` dimensions of `array`. Any others must be 1.
-    pub(crate) fn new(array: Arc<matgpu::DeviceArray>, rank: usize) -> Self {
-        let (shape, strides) =
-            (array.shape()[..rank].to_vec(), array.layout().strides()[..rank].to_vec());
-        Self { array, shape, strides }
+    pub(crate) fn new(array: Arc<matgpu::DeviceArray>, shape: Shape) -> PyResult<Self> {
+        let (shape, strides) = match shape {
+            Shape::First(rank) => {
+                (array.shape()[..rank].to_vec(), array.layout().strides()[..rank].to_vec())
+            }
+            Shape::Like(shape) => (shape.to_vec(), arrays::strides_for(array.layout(), shape)?),
+        };
+        Ok(Self { array, shape, strides })
     }
 
     pub(crate) fn foreign(&self) -> Foreign {
@@ -181,12 +186,25 @@ impl DeviceArray {
 
     /// The same memory under a shape that differs only by dimensions of 1.
     fn _with_shape(&self, shape: Vec<usize>) -> PyResult<Self> {
-        let layout = self.array.layout().with_singletons_of(&shape);
-        let layout = layout.ok_or_else(|| PyValueError::new_err("the shapes differ"))?;
-        // JAX works out the order of the dimensions from their strides, even for those of 1.
-        let item = layout.element().size();
-        let strides = layout.strides().iter().map(|&stride| stride.max(item)).collect();
-        Ok(Self { array: self.array.clone(), shape, strides })
+        Self::new(self.array.clone(), Shape::Like(&shape))
+    }
+
+    fn __copy__(&self, py: Python) -> PyResult<Self> {
+        self.copy(py)
+    }
+
+    fn __deepcopy__(&self, py: Python, _memo: Bound<PyAny>) -> PyResult<Self> {
+        self.copy(py)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (Pickled<'py>,))> {
+        let restore = py.get_type::<Self>().getattr("_restore")?;
+        Ok((restore, (Pickled::of(py, &self.array, &self.shape)?,)))
+    }
+
+    #[classmethod]
+    fn _restore(_class: Bound<PyType>, pickled: Pickled) -> PyResult<Self> {
+        pickled.restore()
     }
 
     fn __len__(&self) -> PyResult<usize> {
@@ -241,9 +259,14 @@ impl DeviceArray {
         let (shape, element, device) =
             (ShapeText(&self.shape), self.array.element(), self.device());
         let packing = self.array.layout().arrangement().packing;
-        let detail = match self.item(py) {
-            Ok(value) => format!(": {value}"),
-            Err(_) => format!(", {packing}, strides {:?}", self.strides),
+        let values = match self.size() {
+            1 => self.item(py).ok(),
+            2..=8 => self.numpy(py).and_then(|small| small.call_method0("tolist")).ok(),
+            _ => None,
+        };
+        let detail = match values {
+            Some(values) => format!(": {values}"),
+            None => format!(", {packing}, strides {:?}", self.strides),
         };
         format!("<matgpu.DeviceArray {shape} {element} on {device}{detail}>")
     }

@@ -12,6 +12,7 @@ use pyo3::prelude::*;
 
 import_exception!(matgpu._errors, MatError);
 import_exception!(matgpu._errors, CudaError);
+import_exception!(matgpu._errors, LimitError);
 
 /// How long Ctrl-C may have to wait. Each look takes the GIL, which can take 5 ms.
 pub(crate) const SIGNAL_INTERVAL: Duration = Duration::from_millis(100);
@@ -30,6 +31,7 @@ impl<T> Translated<T> for Result<T, Error> {
                 ErrorKind::InvalidArgument => PyValueError::new_err(message),
                 ErrorKind::OutOfMemory | ErrorKind::LockRefused => PyMemoryError::new_err(message),
                 ErrorKind::NoDevice | ErrorKind::Cuda => CudaError::new_err(message),
+                ErrorKind::Limit => LimitError::new_err(message),
                 _ => MatError::new_err(message),
             }
         })

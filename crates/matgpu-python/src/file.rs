@@ -6,8 +6,8 @@ use std::sync::mpsc;
 use std::{ptr, slice, sync::Arc};
 
 use matgpu::{
-    Buffer, DeviceArray, ElementType, Gpu, HostArray, Info, InfoKind, Layout, Limits, MatFile,
-    OpenOptions, Result, Space, Stream,
+    Buffer, DeviceArray, ElementType, Gpu, HostArray, Info, InfoKind, Layout, Limits, LoadOptions,
+    MatFile, OpenOptions, RemoteSource, Result, Source, Space, Stream,
 };
 use numpy::{PyArray1, PyArrayDescr};
 use pyo3::prelude::*;
@@ -18,6 +18,7 @@ use crate::errors::{Raised, Translated, interruptibly, with_signal_check};
 use crate::options::{Options, Wanted};
 use crate::sources::{Borrowed, Reader};
 use crate::values::objects::time_dtype;
+use crate::values::scipy;
 use crate::{arrays, values};
 
 #[pyclass(frozen, module = "matgpu._native")]
@@ -60,10 +61,22 @@ impl File {
         Self::open(py, Raised::default(), |_| MatFile::from_source(name, source, Limits::default()))
     }
 
+    /// With `concurrency`, each read is a slow request, of which threads make that many at once.
     #[staticmethod]
-    fn from_reader(py: Python, name: &str, read: Py<PyAny>, size: u64) -> PyResult<Self> {
-        let raised = Raised::default();
-        let source = Arc::new(Reader { read, size, raised: raised.clone() });
+    #[pyo3(signature = (name, read, size, concurrency=None))]
+    fn from_reader(
+        py: Python,
+        name: &str,
+        read: Py<PyAny>,
+        size: u64,
+        concurrency: Option<usize>,
+    ) -> PyResult<Self> {
+        let (raised, is_remote) = (Raised::default(), concurrency.is_some());
+        let mut source: Arc<dyn Source> =
+            Arc::new(Reader { read, size, raised: raised.clone(), is_remote });
+        if let Some(concurrency) = concurrency {
+            source = Arc::new(RemoteSource::new(source, concurrency));
+        }
         Self::open(py, raised, |_| MatFile::from_source(name, source, Limits::default()))
     }
 
@@ -105,13 +118,55 @@ impl File {
         self.raised.or(py.detach(describe).translated()).map(Description)
     }
 
-    /// Loads every variable if none is wanted.
+    /// With `depth` levels of what is inside, or by default all.
+    fn describe_deeply(
+        &self,
+        py: Python,
+        path: &str,
+        depth: Option<usize>,
+    ) -> PyResult<Description> {
+        let info = py.detach(|| self.file.info(path, depth.unwrap_or(usize::MAX)));
+        self.raised.or(info.translated()).map(Description)
+    }
+
+    fn expand(&self, path: &str) -> PyResult<Vec<String>> {
+        self.file.expand(path).translated()
+    }
+
+    /// What `matgpu info` prints, and its errors.
+    fn tree(&self, py: Python, depth: Option<usize>) -> PyResult<(String, Vec<String>)> {
+        self.raised.or(py.detach(|| matgpu::cli::tree(&self.file, depth)).translated())
+    }
+
+    /// What `scipy.io.loadmat` gives for these variables, which must be there, or else for all.
+    fn loadmat<'py>(
+        &self,
+        py: Python<'py>,
+        names: Option<Vec<String>>,
+        stored_types: bool,
+        checksum: bool,
+        forms: scipy::Forms,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let wants_none = names.as_ref().is_some_and(Vec::is_empty);
+        let options = LoadOptions::new().stored_types(stored_types).empty_children(true);
+        let options = names.into_iter().flatten().fold(options, LoadOptions::select);
+        let loaded = interruptibly(py, options.checksum(checksum), |options| match wants_none {
+            true => Ok(std::iter::empty::<(String, _)>().collect()),
+            false => self.file.load_host(options),
+        });
+        scipy::dict(py, &self.file, self.raised.or(loaded)?, forms)
+    }
+
+    /// Loads every variable if none is wanted. `shape` is that of the one slice that is wanted.
+    #[pyo3(signature = (wanted, options, shape=None))]
     fn load<'py>(
         &self,
         py: Python<'py>,
         wanted: Vec<Wanted>,
         options: Options,
+        shape: Option<Vec<usize>>,
     ) -> PyResult<Bound<'py, PyDict>> {
+        let (style, shape) = (&options.style(), shape.as_deref());
         let loaded = interruptibly(py, options.for_load(&wanted).translated()?, |for_load| {
             Ok(match options.space()? {
                 space @ Space::Device(_) => Loaded::Device(self.file.load(space, for_load)?),
@@ -119,10 +174,8 @@ impl File {
             })
         });
         match self.raised.or(loaded)? {
-            Loaded::Host(variables) => values::dict(py, variables, &wanted, false),
-            Loaded::Device(variables) => {
-                values::dict(py, variables, &wanted, options.wants_textures())
-            }
+            Loaded::Host(variables) => values::dict(py, variables, &wanted, style, shape),
+            Loaded::Device(variables) => values::dict(py, variables, &wanted, style, shape),
         }
     }
 
@@ -267,6 +320,17 @@ impl Description {
     #[getter]
     fn fields(&self) -> &[String] {
         self.0.kind.names()
+    }
+
+    /// The bytes of the data that was described.
+    #[getter]
+    fn nbytes(&self) -> usize {
+        self.0.described_bytes()
+    }
+
+    #[getter]
+    fn children(&self) -> Vec<(&str, Self)> {
+        self.0.children.iter().map(|(step, child)| (step.as_str(), Self(child.clone()))).collect()
     }
 
     #[getter]

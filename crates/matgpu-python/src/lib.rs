@@ -10,6 +10,7 @@ mod errors;
 mod file;
 mod loader;
 mod options;
+mod pickle;
 mod save;
 mod sources;
 mod texture;

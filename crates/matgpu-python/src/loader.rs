@@ -6,10 +6,11 @@ use matgpu::{BatchOptions, DeviceArray, HostArray, Padding, Space};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
-use crate::dataset::{Dataset, Export, Loaded};
+use crate::dataset::{Dataset, Export};
 use crate::errors::{SIGNAL_INTERVAL, Translated, interruptibly};
 use crate::options::Options;
-use crate::values::Exported;
+use crate::values::samples::Loaded;
+use crate::values::{Exported, Style};
 
 /// Mirrors `matgpu._loader.Schedule`.
 #[derive(FromPyObject)]
@@ -39,7 +40,7 @@ impl Schedule {
 }
 
 #[pyclass(frozen, module = "matgpu._native")]
-pub(crate) struct Loader(matgpu::Loader, Arc<Export>);
+pub(crate) struct Loader(matgpu::Loader, Arc<Export>, Style);
 
 #[pymethods]
 impl Loader {
@@ -67,7 +68,7 @@ impl Loader {
                 loader.pad_variable(path, pad.map_or(Padding::List, Padding::With))
             })
         });
-        Ok(Self(export.result(loader)?, export.clone()))
+        Ok(Self(export.result(loader)?, export.clone(), options.style()))
     }
 
     #[getter]
@@ -96,7 +97,7 @@ impl Loader {
             Space::Device(_) => loader.resume(number, taken).map(Batches::Device),
             _ => loader.resume(number, taken).map(Batches::Host),
         };
-        Ok(Epoch(Mutex::new(Some(py.detach(start).translated()?)), self.1.clone()))
+        Ok(Epoch(Mutex::new(Some(py.detach(start).translated()?)), self.1.clone(), self.2.clone()))
     }
 }
 
@@ -107,7 +108,7 @@ enum Batches {
 
 /// The mutex only makes it `Sync`: PyO3 refuses a second thread before that could lock it.
 #[pyclass(module = "matgpu._native")]
-pub(crate) struct Epoch(Mutex<Option<Batches>>, Arc<Export>);
+pub(crate) struct Epoch(Mutex<Option<Batches>>, Arc<Export>, Style);
 
 type Next<'py> = PyResult<Option<Loaded<'py>>>;
 
@@ -128,8 +129,8 @@ impl Epoch {
 
     fn __next__<'py>(&mut self, py: Python<'py>) -> Next<'py> {
         match self.0.get_mut() {
-            Ok(Some(Batches::Host(epoch))) => next(py, epoch, &self.1),
-            Ok(Some(Batches::Device(epoch))) => next(py, epoch, &self.1),
+            Ok(Some(Batches::Host(epoch))) => next(py, epoch, &self.1, &self.2),
+            Ok(Some(Batches::Device(epoch))) => next(py, epoch, &self.1, &self.2),
             _ => Ok(None),
         }
     }
@@ -139,10 +140,11 @@ fn next<'py, A: Exported>(
     py: Python<'py>,
     epoch: &mut matgpu::Epoch<A>,
     export: &Export,
+    style: &Style,
 ) -> Next<'py> {
     while epoch.len() > 0 {
         if let Some(batch) = py.detach(|| epoch.next_within(SIGNAL_INTERVAL)) {
-            return export.batch(py, batch.translated()).map(Some);
+            return export.batch(py, batch.translated(), style).map(Some);
         }
         py.check_signals()?;
     }

@@ -1,14 +1,26 @@
 //! The arguments that `matgpu._options` has simplified, as the library's types.
 
 use matgpu::{
-    Array, Error, Gpu, LoadOptions, Order, Pin, Result, Selection, Space, Value, Variables,
+    Array, Error, ErrorKind, Gpu, LoadOptions, Order, Pin, Result, Selection, Space, Value,
+    Variables,
 };
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 
+use crate::values::Style;
+
 /// Mirrors `matgpu._options.Options`.
 #[derive(FromPyObject)]
-pub(crate) struct Options(Place, PyBackedStr, bool, Option<usize>, PyBackedStr, bool);
+pub(crate) struct Options(
+    Place,
+    PyBackedStr,
+    bool,
+    Option<usize>,
+    PyBackedStr,
+    bool,
+    Option<String>,
+    bool,
+);
 
 /// `cpu`, `pinned` or `cuda`, and a device other than the current one.
 #[derive(FromPyObject)]
@@ -52,7 +64,12 @@ impl Options {
         match &**kind {
             "cpu" => Ok(Space::Pageable),
             "pinned" => Space::pinned(Pin::Auto, *ordinal),
-            _ => self.gpu().map(Space::Device),
+            _ => self.gpu().map(Space::Device).map_err(|error| match error.kind() {
+                ErrorKind::NoDevice => error.noting(
+                    "device=\"cpu\" loads to the host, and device=\"auto\" does where there is no GPU",
+                ),
+                _ => error,
+            }),
         }
     }
 
@@ -60,12 +77,16 @@ impl Options {
         Gpu::open_or_current(self.0.1)
     }
 
-    pub(crate) fn wants_textures(&self) -> bool {
+    pub(crate) fn style(&self) -> Style {
+        Style { textures: self.wants_textures(), framework: self.6.clone(), simplifies: self.7 }
+    }
+
+    fn wants_textures(&self) -> bool {
         self.1 == "texture"
     }
 
     pub(crate) fn for_load(&self, wanted: &[Wanted]) -> Result<LoadOptions> {
-        let Self(Place(kind, ordinal), layout, is_row_major, threads, inflate, checksum) = self;
+        let Self(Place(kind, ordinal), layout, is_row_major, threads, inflate, checksum, ..) = self;
         if self.wants_textures() && kind != "cuda" {
             return Err(Error::invalid("textures are on the GPU, so they need device=\"cuda\""));
         }

@@ -54,8 +54,15 @@ enum Target {
 }
 
 #[pyfunction]
-fn save(py: Python, target: Target, variables: Bound<PyDict>, options: Options) -> PyResult<()> {
-    let for_save = options.for_save().translated()?;
+#[pyo3(signature = (target, variables, options, up_to_4_gib=false))]
+fn save(
+    py: Python,
+    target: Target,
+    variables: Bound<PyDict>,
+    options: Options,
+    up_to_4_gib: bool,
+) -> PyResult<()> {
+    let for_save = options.for_save().translated()?.up_to_4_gib(up_to_4_gib);
     options.wait_for_stream(py)?;
     let (mut converter, mut values) = (Converter::default(), Vec::new());
     for (key, object) in variables.iter() {

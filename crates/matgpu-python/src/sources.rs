@@ -4,7 +4,7 @@ use std::{io, slice};
 
 use matgpu::{Error, Result, Source};
 use numpy::{PyArray1, PyArrayMethods, PyUntypedArrayMethods};
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
@@ -45,6 +45,8 @@ pub(crate) struct Reader {
     pub read: Py<PyAny>,
     pub size: u64,
     pub raised: Raised,
+    /// Then it also reads ahead, and such a failure must not be raised by some later call.
+    pub is_remote: bool,
 }
 
 impl Source for Reader {
@@ -63,6 +65,10 @@ impl Source for Reader {
                 let message = format!("the file is truncated: {expected} bytes are expected, and it had {present} when it was opened");
                 Error::corrupt(message).at(offset)
             }),
+            Some(Err(exception)) if self.is_remote && is_os_error(&exception) => {
+                let message = Python::attach(|py| exception.value(py).to_string());
+                Err(io::Error::new(io::Error::from(exception).kind(), message).into())
+            }
             Some(Err(exception)) => {
                 let error = io::Error::other(PyErr::to_string(&exception));
                 self.raised.keep(exception);
@@ -71,4 +77,8 @@ impl Source for Reader {
             None => Err(io::Error::other("Python is shutting down").into()),
         }
     }
+}
+
+fn is_os_error(exception: &PyErr) -> bool {
+    Python::try_attach(|py| exception.is_instance_of::<PyOSError>(py)).unwrap_or(false)
 }

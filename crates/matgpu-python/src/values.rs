@@ -1,73 +1,45 @@
 //! Loaded values as Python objects.
 
+mod array;
+mod number;
 pub(crate) mod objects;
+pub(crate) mod samples;
+pub(crate) mod scipy;
 
 use std::cell::{Cell, RefCell};
-use std::{rc::Rc, sync::Arc};
+use std::rc::Rc;
 
 use matgpu::{
-    Array, HostArray, MemoryBudget, Scalar, Space, Sparse, Struct, Text, Value, Variables,
-    stack_left,
+    HostArray, MemoryBudget, Scalar, Space, Sparse, Struct, Text, Value, Variables, stack_left,
 };
 use pyo3::exceptions::PyRecursionError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{PyDict, PyList, PyString};
 
-use crate::arrays;
-use crate::device::DeviceArray;
+pub(crate) use self::array::{Exported, Style};
+use self::array::{Numbers, simple_shape};
+use crate::arrays::{self, Shape};
 use crate::errors::Translated;
 use crate::options::Wanted;
-use crate::texture::Texture;
 
 type Object<'py> = PyResult<Bound<'py, PyAny>>;
 
-/// An array that has a Python counterpart.
-pub(crate) trait Exported: Array + 'static {
-    /// Its first `rank` dimensions. Any others are 1.
-    fn export(self, py: Python<'_>, rank: usize) -> Object<'_>;
-
-    fn export_texture(self, py: Python<'_>) -> Object<'_> {
-        let rank = self.layout().shape().len();
-        self.export(py, rank)
-    }
-}
-
-impl Exported for HostArray {
-    fn export(self, py: Python<'_>, rank: usize) -> Object<'_> {
-        arrays::view(py, self, rank)
-    }
-}
-
-impl Exported for matgpu::DeviceArray {
-    fn export(self, py: Python<'_>, rank: usize) -> Object<'_> {
-        Ok(Bound::new(py, DeviceArray::new(Arc::new(self), rank))?.into_any())
-    }
-
-    fn export_texture(self, py: Python<'_>) -> Object<'_> {
-        let make = || matgpu::Texture::from_device(&self, Default::default(), Default::default());
-        Ok(Bound::new(py, Texture::new(py.detach(make).translated()?, self.layout()))?.into_any())
-    }
-}
-
-/// A dict of the variables. With `textures`, each array that has elements becomes one.
+/// A dict of the variables. `shape` is the one that a slice was asked for in.
 pub(crate) fn dict<'py, A: Exported>(
     py: Python<'py>,
     variables: Variables<A>,
     wanted: &[Wanted],
-    textures: bool,
+    style: &Style,
+    shape: Option<&[usize]>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    wanted.iter().try_for_each(|wanted| wanted.check(&variables)).translated()?;
-    warn(py, variables.warnings())?;
-    let budget =
-        MemoryBudget::new("conversion to Python's objects", "load fewer variables or a slice");
-    let converter =
-        Converter { py, textures, budget, depth: Cell::new(0), last_keys: RefCell::default() };
+    let converter = Converter::of(py, &variables, wanted, style)?;
     let dict = PyDict::new(py);
     for (key, value) in variables {
         let object = match value {
             // This asks for the elements, so code that takes them need not know their number.
             Value::Struct(array) if key.ends_with("(:)") => converter.structs(array, true),
+            Value::Array(array) if shape.is_some() => converter.array(array, shape),
             value => converter.value(value),
         };
         dict.set_item(key, object?)?;
@@ -84,6 +56,12 @@ fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     Ok(MODULE.get_or_try_init(py, || py.import("matgpu._values").map(Bound::unbind))?.bind(py))
 }
 
+fn list<'py>(py: Python<'py>, len: usize, mut next: impl FnMut() -> Object<'py>) -> Object<'py> {
+    let list = PyList::empty(py);
+    (0..len).try_for_each(|_| list.append(next()?))?;
+    Ok(list.into_any())
+}
+
 /// About the bytes that Python takes for an array or a string without its data, and for a dict's entry.
 const OBJECT_BYTES: usize = 320;
 const ENTRY_BYTES: usize = 48;
@@ -91,6 +69,10 @@ const ENTRY_BYTES: usize = 48;
 struct Converter<'py> {
     py: Python<'py>,
     textures: bool,
+    simplifies: bool,
+    /// What makes another library's arrays of ours.
+    framework: Option<Bound<'py, PyAny>>,
+    numbers: Numbers,
     budget: MemoryBudget,
     depth: Cell<usize>,
     /// The last struct's fields. Thousands in a row may have the same.
@@ -100,6 +82,42 @@ struct Converter<'py> {
 type Keys<'py> = Rc<[Bound<'py, PyString>]>;
 
 impl<'py> Converter<'py> {
+    fn new(py: Python<'py>) -> Self {
+        let remedy = "load fewer variables or a slice";
+        Self {
+            py,
+            textures: false,
+            simplifies: false,
+            framework: None,
+            numbers: Numbers::default(),
+            budget: MemoryBudget::new("conversion to Python's objects", remedy),
+            depth: Cell::new(0),
+            last_keys: RefCell::default(),
+        }
+    }
+
+    /// It checks the variables and gives their warnings first.
+    fn of<A: Exported>(
+        py: Python<'py>,
+        variables: &Variables<A>,
+        wanted: &[Wanted],
+        &Style { textures, simplifies, ref framework }: &Style,
+    ) -> PyResult<Self> {
+        wanted.iter().try_for_each(|wanted| wanted.check(variables)).translated()?;
+        warn(py, variables.warnings())?;
+        let framework = framework
+            .as_ref()
+            .map(|name| py.import("matgpu._frameworks")?.call_method1("adapter", (name,)));
+        let numbers = if simplifies { A::numbers(py, variables)? } else { Numbers::default() };
+        Ok(Self {
+            textures,
+            simplifies,
+            framework: framework.transpose()?,
+            numbers,
+            ..Self::new(py)
+        })
+    }
+
     /// Python's own allocations would abort the process, or get it killed, when memory ran out.
     fn reserve(&self, count: usize, bytes_each: usize) -> PyResult<()> {
         self.budget.keep(count.saturating_mul(bytes_each).min(isize::MAX as usize)).translated()
@@ -108,19 +126,13 @@ impl<'py> Converter<'py> {
     fn value<A: Exported>(&self, value: Value<A>) -> Object<'py> {
         self.reserve(1, OBJECT_BYTES)?;
         match value {
-            Value::Array(array) if self.textures && !array.layout().is_empty() => {
-                array.export_texture(self.py)
-            }
-            Value::Array(array) => {
-                let rank = array.layout().shape().len();
-                array.export(self.py, rank)
-            }
+            Value::Array(array) => self.array(array, None),
             Value::Text(text) => self.text(&text),
             Value::Sparse(sparse) => self.sparse(*sparse),
             Value::Cell(cell) => {
                 self.reserve(cell.iter().len(), size_of::<usize>())?;
                 let (shape, values, empty) = cell.into_parts();
-                arrays::objects(self.py, &shape, self.children(values, empty)?)
+                self.elements(&shape, self.children(values, empty)?)
             }
             Value::Struct(array) => self.structs(array, false),
             Value::Opaque { class } => helpers(self.py)?.call_method1("Opaque", (class,)),
@@ -128,8 +140,16 @@ impl<'py> Converter<'py> {
         }
     }
 
+    /// An object array, or a list if that is simpler.
+    fn elements(&self, shape: &[usize], next: impl FnMut() -> Object<'py>) -> Object<'py> {
+        match simple_shape(shape).filter(|_| self.simplifies) {
+            Some(_) => list(self.py, shape.iter().product(), next),
+            None => arrays::objects(self.py, shape, next),
+        }
+    }
+
     /// NumPy frees nested arrays by recursion, so the thread's own stack must have room for that.
-    fn nested<A: Exported>(&self, value: Value<A>) -> Object<'py> {
+    fn nested(&self, convert: impl FnOnce() -> Object<'py>) -> Object<'py> {
         const UNCHECKED_LEVELS: usize = 8;
         const STACK_PER_LEVEL: usize = 2 << 10;
         let depth = self.depth.replace(self.depth.get() + 1);
@@ -137,7 +157,7 @@ impl<'py> Converter<'py> {
             let message = "the value is nested too deeply for this thread's stack; raise threading.stack_size";
             return Err(PyRecursionError::new_err(message));
         }
-        let object = self.value(value);
+        let object = convert();
         self.depth.set(depth);
         object
     }
@@ -150,7 +170,7 @@ impl<'py> Converter<'py> {
     ) -> PyResult<impl FnMut() -> Object<'py>> {
         let empty = empty.map(|empty| self.value(*empty)).transpose()?;
         Ok(move || match values.next().expect("a container has a value for each place") {
-            Some(value) => self.nested(value),
+            Some(value) => self.nested(|| self.value(value)),
             None => Ok(empty.clone().expect("a gap has an empty value")),
         })
     }
@@ -183,9 +203,10 @@ impl<'py> Converter<'py> {
 
     fn sparse<A: Exported>(&self, sparse: Sparse<A>) -> Object<'py> {
         let [data, indices, indptr] = [sparse.values, sparse.row_indices, sparse.column_starts]
-            .map(|vector| vector.export(self.py, 1));
+            .map(|vector| self.export(vector, Shape::First(1)));
         let [rows, columns] = sparse.shape;
-        helpers(self.py)?.call_method1("sparse", (data?, indices?, indptr?, (rows, columns)))
+        let maker = self.framework.as_ref().unwrap_or(helpers(self.py)?);
+        maker.call_method1("sparse", (data?, indices?, indptr?, (rows, columns)))
     }
 
     fn keys(&self, names: &[String]) -> Keys<'py> {
@@ -211,7 +232,10 @@ impl<'py> Converter<'py> {
         if !as_array && shape.iter().all(|&extent| extent == 1) {
             return element();
         }
-        let elements = arrays::objects(self.py, &shape, element)?;
+        let elements = self.elements(&shape, element)?;
+        if elements.is_instance_of::<PyList>() {
+            return Ok(elements);
+        }
         helpers(self.py)?.call_method1("struct_array", (elements, &*names))
     }
 }

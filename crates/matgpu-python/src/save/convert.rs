@@ -96,6 +96,12 @@ impl Converter {
                 let shape: Vec<_> = part(1)?.extract()?;
                 self.container(&shape, Some(part(2)?.extract()?), part(3)?.extract()?)
             }
+            "old-style object" => match self.value(&part(2)?)? {
+                Value::Struct(array) => {
+                    Ok(Value::Struct(array.with_class(&part(1)?.extract::<PyBackedStr>()?)))
+                }
+                _ => Err(PyTypeError::new_err("an old-style object must be made of a struct")),
+            },
             "sparse" => {
                 let mut vector = |index| match self.value(&part(index)?)? {
                     Value::Array(vector) => Ok(vector),

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString};
 
+use super::array::simple_shape;
 use super::{Converter, ENTRY_BYTES, Exported, Object};
 use crate::arrays;
 
@@ -39,7 +40,9 @@ impl<'py> Converter<'py> {
             Value::Categorical(array) => {
                 self.reserve(array.codes().len(), size_of::<i32>())?;
                 let codes = PyArray1::from_slice(py, array.codes());
-                let parts = (codes, array.shape(), self.names(array)?, array.is_ordered());
+                let shape = self.simplified(array.shape());
+                let shape = if shape.is_empty() { &[1] } else { shape };
+                let parts = (codes, shape, self.names(array)?, array.is_ordered());
                 helpers.call_method1("categorical", parts)
             }
             Value::Enumeration(array) => {
@@ -77,7 +80,7 @@ impl<'py> Converter<'py> {
             Value::ObjectArray(array) => {
                 self.reserve(array.iter().len(), size_of::<usize>())?;
                 let (shape, values, empty) = members(value).into_parts();
-                arrays::objects(py, &shape, self.children(values, empty)?)
+                self.elements(&shape, self.children(values, empty)?)
             }
             _ => Err(PyNotImplementedError::new_err("this kind of value has no Python type")),
         }
@@ -127,7 +130,7 @@ impl<'py> Converter<'py> {
     fn one_or_array(&self, shape: &[usize], mut next: impl FnMut() -> Object<'py>) -> Object<'py> {
         match shape.iter().all(|&extent| extent == 1) {
             true => next(),
-            false => arrays::objects(self.py, shape, next),
+            false => self.elements(shape, next),
         }
     }
 
@@ -135,6 +138,10 @@ impl<'py> Converter<'py> {
         self.reserve(times.microseconds().len(), size_of::<i64>())?;
         let counts = PyArray1::from_slice(self.py, times.microseconds());
         let dtype = time_dtype(self.py, is_datetime, times.time_zone())?;
-        helpers(self.py)?.call_method1("times", (counts, times.shape(), dtype))
+        helpers(self.py)?.call_method1("times", (counts, self.simplified(times.shape()), dtype))
+    }
+
+    fn simplified<'a>(&self, shape: &'a [usize]) -> &'a [usize] {
+        simple_shape(shape).filter(|_| self.simplifies).unwrap_or(shape)
     }
 }
