@@ -175,3 +175,16 @@ def test_a_device_array_can_be_copied_and_pickled(how, options):
         assert (other.shape, other.dtype, other.device) == (array.shape, array.dtype, array.device)
         assert other.numpy().tobytes() == array.numpy().tobytes()
         assert other.ptr != array.ptr or not array.size
+
+
+def test_objects_are_simplified_too():
+    path, names = FIXTURES / "objects/v7.mat", ["days", "dates", "T", "net.Layers(:).Name"]
+    loaded = matgpu.load(path, names, device="cpu", simplify=True)
+    assert (loaded["days"], loaded["dates"].shape) == (["Fri", "Mon", "Mon"], (4,))
+    plain = matgpu.load(path, ["T", "net.Layers(2).Name"], device="cpu")
+    assert loaded["net.Layers(:).Name"][1] == plain["net.Layers(2).Name"]
+    squeezed = matgpu.loadmat(path, variable_names="T", simplify_cells=True)["T"]
+    for table in (loaded["T"], squeezed):
+        assert table["lap"].shape == (4,)
+        assert table.to_pandas().equals(plain["T"].to_pandas())
+    assert list(matgpu.open(path)["T"].keys()) == list(plain["T"])
