@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use matgpu_core::{Error, Result};
 use matgpu_format::{ReadAhead, Source};
 
+use crate::sys::prefetch::Prefetcher;
 use crate::sys::stamp::Stamp;
 
 thread_local! {
@@ -28,6 +29,7 @@ pub(crate) struct DiskFile {
 struct Direct {
     file: File,
     size: u64,
+    prefetcher: Prefetcher,
 }
 
 pub(crate) fn changed() -> Error {
@@ -37,7 +39,8 @@ pub(crate) fn changed() -> Error {
 impl DiskFile {
     pub(crate) fn new(file: File, metadata: &Metadata) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        let direct = Arc::new(Direct { file, size: metadata.len() });
+        let direct =
+            Arc::new(Direct { file, size: metadata.len(), prefetcher: Prefetcher::default() });
         Self { id: NEXT_ID.fetch_add(1, Relaxed), direct, stamp: Stamp::new(metadata) }
     }
 
@@ -87,7 +90,10 @@ impl Source for Direct {
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         matgpu_format::check_range(self.size(), offset, buffer.len() as u64)?;
-        self.file.read_exact_at(buffer, offset).map_err(|error| match error.kind() {
+        let is_short = buffer.len() <= ReadAhead::CHEAP_LEN;
+        let mut read = || self.file.read_exact_at(buffer, offset);
+        let result = if is_short { self.prefetcher.read(&self.file, offset, read) } else { read() };
+        result.map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => changed().at(offset),
             _ => Error::from(error).at(offset),
         })
