@@ -90,7 +90,7 @@ impl Decoder<'_> {
         for &holder in self.subsystem.tables.object(id)?.dynamic_properties {
             let holder = self.declared_properties(holder)?;
             let name = self.text(holder.get("DynamicName_"))?;
-            properties.0.push((name, holder.get("DynamicValue_")));
+            properties.0.extend((!name.is_empty()).then(|| (name, holder.get("DynamicValue_"))));
         }
         Ok(properties)
     }
@@ -142,10 +142,10 @@ impl Decoder<'_> {
         items.members().map(member).collect()
     }
 
-    /// The fields of a 1x1 struct. `[]` has none.
+    /// The fields of a 1x1 struct. An empty array of any class has none.
     pub(super) fn fields(self, item: Item) -> Result<Members> {
         match self.resolve(item)? {
-            Item::Empty => Ok(Members(Vec::new())),
+            item if item.is_empty() => Ok(Members(Vec::new())),
             item => {
                 let items = single_struct(item).ok_or_else(|| unexpected("a struct"))?;
                 self.members_of(&items).map(Members)
@@ -153,10 +153,10 @@ impl Decoder<'_> {
         }
     }
 
-    /// The contents of a cell array. `[]` has none.
+    /// The contents of a cell array. An empty array of any class has none.
     pub(super) fn cells(self, item: Item) -> Result<Vec<Item>> {
         match self.resolve(item)? {
-            Item::Empty => Ok(Vec::new()),
+            item if item.is_empty() => Ok(Vec::new()),
             Item::Container(items) if items.fields.is_none() => {
                 let count = items.container().child_count();
                 self.keep(count, size_of::<Item>())?;
@@ -191,7 +191,7 @@ impl Decoder<'_> {
     /// `[]` is false.
     pub(super) fn flag(self, item: Item) -> Result<bool> {
         match self.resolve(item)? {
-            Item::Empty => Ok(false),
+            item if item.is_empty() => Ok(false),
             item => Ok(self.number::<u8>(item)? != 0),
         }
     }
@@ -210,8 +210,7 @@ impl Decoder<'_> {
     /// A char row or one string.
     pub(super) fn text(self, item: Item) -> Result<String> {
         match self.resolve(item)? {
-            Item::Empty => Ok(String::new()),
-            Item::Array(array) if array.len() == 0 => Ok(String::new()),
+            item if item.is_empty() => Ok(String::new()),
             Item::Array(array) if array.role == Role::Text && array.shape[1] == array.len() => {
                 Ok(String::from_utf16_lossy(&array.read(self.access)?))
             }

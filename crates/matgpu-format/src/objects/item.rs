@@ -1,8 +1,9 @@
 //! Values whose place in the file is known, but whose data has not been read.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use matgpu_core::{ByteOrder, Dims, Element, ElementType, Encoding, Error};
+use matgpu_core::{ByteOrder, Dims, Element, ElementType, Encoding, Error, Scalar};
 
 use super::{ALIAS, Form, Native};
 use crate::{Container, Fields, Node, Piece, Role, SharedBytes, Stored};
@@ -38,8 +39,63 @@ pub(crate) struct StoredArray {
     pub role: Role,
     pub element: ElementType,
     pub shape: Dims,
-    pub pieces: Vec<Piece>,
+    pieces: Pieces,
     pub warning: Option<&'static str>,
+}
+
+#[derive(Debug)]
+enum Pieces {
+    /// One piece of real numbers in memory. A subsystem may have millions of short arrays, and a
+    /// whole [`Piece`] for each would take longer to allocate than they take to load.
+    Packed {
+        bytes: SharedBytes,
+        offset: usize,
+        scalar: Scalar,
+        order: ByteOrder,
+    },
+    Listed(Vec<Piece>),
+}
+
+impl StoredArray {
+    /// One that has no pieces yet.
+    pub(super) fn new(role: Role, element: ElementType, shape: &[usize]) -> Self {
+        let (shape, pieces) = (shape.into(), Pieces::Listed(Vec::new()));
+        Self { role, element, shape, pieces, warning: None }
+    }
+
+    pub(super) fn push(&mut self, piece: Piece) {
+        let Encoding { scalar, order, .. } = piece.encoding;
+        let is_all = !self.element.complex
+            && piece.extent == self.shape
+            && piece.encoding == Encoding::packed(scalar.into(), order);
+        match (&mut self.pieces, piece) {
+            (_, piece) if piece.extent.contains(&0) => {}
+            (pieces, Piece { stored: Stored::Shared { bytes, offset }, .. }) if is_all => {
+                *pieces = Pieces::Packed { bytes, offset, scalar, order };
+            }
+            (Pieces::Listed(pieces), piece) => {
+                pieces.reserve_exact(usize::from(pieces.is_empty()));
+                pieces.push(piece);
+            }
+            (Pieces::Packed { .. }, _) => unreachable!("pieces cover each element once"),
+        }
+    }
+
+    pub(super) fn pieces(&self) -> impl Iterator<Item = Cow<'_, Piece>> {
+        let (packed, listed) = match self.pieces {
+            Pieces::Packed { ref bytes, offset, scalar, order } => {
+                let stored = Stored::Shared { bytes: bytes.clone(), offset };
+                let encoding = Encoding::packed(scalar.into(), order);
+                (Some(Cow::Owned(Piece::whole(&self.shape, encoding, stored))), &[][..])
+            }
+            Pieces::Listed(ref pieces) => (None, &pieces[..]),
+        };
+        packed.into_iter().chain(listed.iter().map(Cow::Borrowed))
+    }
+
+    pub(super) fn has_many_pieces(&self) -> bool {
+        matches!(&self.pieces, Pieces::Listed(pieces) if pieces.len() > 2)
+    }
 }
 
 #[derive(Debug)]
@@ -144,10 +200,19 @@ impl Item {
     }
 
     fn whole(role: Role, element: ElementType, shape: &[usize], stored: Stored) -> Self {
-        let piece = Piece::whole(shape, Encoding::packed(element, ByteOrder::NATIVE), stored);
-        let pieces = if shape.contains(&0) { Vec::new() } else { vec![piece] };
-        let shape = shape.into();
-        Self::Array(Arc::new(StoredArray { role, element, shape, pieces, warning: None }))
+        let mut array = StoredArray::new(role, element, shape);
+        array.push(Piece::whole(shape, Encoding::packed(element, ByteOrder::NATIVE), stored));
+        Self::Array(Arc::new(array))
+    }
+
+    /// Whether it is stored as an array without elements.
+    pub(super) fn is_empty(&self) -> bool {
+        match self {
+            Self::Empty => true,
+            Self::Array(array) => array.shape.contains(&0),
+            Self::Container(items) => items.shape.contains(&0),
+            _ => false,
+        }
     }
 
     pub(super) fn as_native(&self) -> Option<&Native> {

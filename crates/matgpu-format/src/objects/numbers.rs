@@ -61,7 +61,7 @@ impl StoredArray {
     ) -> Result<Vec<T>> {
         self.reserve(access, count, size_of::<T>())?;
         let (mut numbers, mut unfilter) = (vec![T::default(); count], None);
-        for piece in self.pieces.iter().filter(|piece| piece.origin[0] < count) {
+        for ref piece in self.pieces().filter(|piece| piece.origin[0] < count) {
             let Some(offset) = piece.encoding.parts[part] else { continue };
             let (bytes, stride) = decode(access, piece, &mut unfilter)?;
             each_run(piece, &self.shape, |from, at, len| {
@@ -75,20 +75,19 @@ impl StoredArray {
     /// Each element as an array of its own.
     pub(super) fn split(&self, access: Access) -> Result<Vec<Item>> {
         self.reserve(access, self.len(), size_of::<Self>() + 2 * size_of::<Piece>())?;
-        let (mut pieces, mut unfilter) = (vec![Vec::new(); self.len()], None);
-        for piece in &self.pieces {
+        let element = |_| Self::new(self.role, self.element, &[1, 1]);
+        let (mut elements, mut unfilter) = (Vec::from_iter((0..self.len()).map(element)), None);
+        for ref piece in self.pieces() {
             let (bytes, stride) = decode(access, piece, &mut unfilter)?;
             let bytes = SharedBytes(Arc::new(bytes.into_owned()));
             each_run(piece, &self.shape, |from, at, len| {
-                for (own, index) in pieces[at..at + len].iter_mut().zip(from..) {
+                for (own, index) in elements[at..at + len].iter_mut().zip(from..) {
                     let stored = Stored::Shared { bytes: bytes.clone(), offset: index * stride };
-                    own.reserve_exact(1);
                     own.push(Piece::whole(&[1, 1], piece.encoding, stored));
                 }
             });
         }
-        let element = |pieces| Self { shape: [1, 1].into(), pieces, ..*self };
-        Ok(pieces.into_iter().map(|pieces| Item::Array(Arc::new(element(pieces)))).collect())
+        Ok(elements.into_iter().map(|element| Item::Array(Arc::new(element))).collect())
     }
 
     /// Chunks that were never written take no room in a file, so a tiny one can declare terabytes.

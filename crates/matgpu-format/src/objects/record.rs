@@ -27,7 +27,7 @@ pub(crate) struct Recording(Vec<Option<Slot>>);
 
 #[derive(Debug)]
 enum Slot {
-    Array(StoredArray),
+    Array(Arc<StoredArray>),
     Object(Box<Payload>),
 }
 
@@ -61,11 +61,11 @@ impl<'a> Recorder<'a> {
         let Some(Slot::Array(array)) = &mut self.recording.0[id] else {
             unreachable!("a reader names only the arrays that it began")
         };
-        array
+        Arc::get_mut(array).expect("it is not shared until the walk is over")
     }
 
     fn push(&mut self, slot: Slot) -> Result<ArrayId> {
-        (self.keep)(2 * size_of::<Slot>())?;
+        (self.keep)(2 * size_of::<Slot>() + size_of::<StoredArray>())?;
         self.recording.0.push(Some(slot));
         Ok(self.recording.0.len() - 1)
     }
@@ -91,8 +91,7 @@ impl Visitor for Recorder<'_> {
     }
 
     fn array(&mut self, role: Role, element: ElementType, shape: &[usize]) -> Result<ArrayId> {
-        let (shape, pieces) = (shape.into(), Vec::with_capacity(1));
-        self.push(Slot::Array(StoredArray { role, element, shape, pieces, warning: None }))
+        self.push(Slot::Array(Arc::new(StoredArray::new(role, element, shape))))
     }
 
     fn piece(&mut self, id: ArrayId, mut piece: Piece) -> Result<()> {
@@ -100,9 +99,7 @@ impl Visitor for Recorder<'_> {
         if let (&Stored::Plain { offset }, Some(bytes)) = (&piece.stored, self.bytes) {
             piece.stored = Stored::Shared { bytes: bytes.clone(), offset: offset as usize };
         }
-        if !piece.extent.contains(&0) {
-            self.array_mut(id).pieces.push(piece);
-        }
+        self.array_mut(id).push(piece);
         Ok(())
     }
 
@@ -138,7 +135,7 @@ impl Recording {
                 match self.0[id].take().expect("an id is in a tree once") {
                     Slot::Array(array) => match reference(&array, access)? {
                         Some(reference) => reference,
-                        None => Item::Array(Arc::new(array)),
+                        None => Item::Array(array),
                     },
                     Slot::Object(payload) => {
                         let class = payload.class.clone();
@@ -152,7 +149,7 @@ impl Recording {
             Kind::Sparse { ref parts, .. } => {
                 let parts = parts.as_ref().expect("a recorder wants all data");
                 let vector = |id: ArrayId| match self.0[id].take() {
-                    Some(Slot::Array(array)) => Arc::new(array),
+                    Some(Slot::Array(array)) => array,
                     _ => unreachable!("the parts of a sparse matrix are arrays"),
                 };
                 let vectors = [parts.column_starts, parts.row_indices, parts.values].map(vector);

@@ -107,6 +107,7 @@ impl Subsystem {
     pub(super) fn defaults(&self, class: u32, access: Access) -> Result<Item> {
         Ok(match self.cell(self.cells.len() - 1, access)? {
             Item::Container(classes) if classes.fields.is_none() => classes.child(class as usize),
+            item if item.is_empty() => item,
             _ => return Err(Error::corrupt("the subsystem has no cell of default values")),
         })
     }

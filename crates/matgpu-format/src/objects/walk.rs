@@ -1,5 +1,6 @@
 //! Takes a visitor through what an object holds, decoding only what it enters.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,7 +13,8 @@ use crate::limits::Allowance;
 use crate::{ArrayId, Kind, Limits, Node, Piece, Role, Source, SparseParts, Visitor};
 
 /// Handles that are shared are unfolded wherever they occur, which can double the values at every
-/// level. So a variable's objects may have this many, and one more for every few stored bytes.
+/// level. So a variable's objects may have this many, one more for every few stored bytes, and
+/// the entries of each map once, as those may take less.
 const LEAST_VALUES: usize = 1 << 19;
 const STORED_BYTES_PER_VALUE: usize = 4;
 /// What each later object of the variable may have, once one has used them up.
@@ -35,16 +37,27 @@ pub struct Access<'a> {
 pub struct ObjectWalk {
     subsystem: Result<Arc<Subsystem>>,
     limits: Limits,
-    allowance: Allowance,
+    /// The most values that they may unfold into, without the entries of maps.
+    most_values: usize,
+    left: Left,
     is_exhausted: bool,
+}
+
+/// What the objects of a variable may still have.
+struct Left {
+    allowance: Allowance,
+    values: usize,
+    /// The maps whose entries have been added to the values.
+    maps: HashSet<u32>,
 }
 
 impl ObjectWalk {
     /// `subsystem` is the file's, or else why it cannot be had.
-    pub fn new(subsystem: Result<Arc<Subsystem>>, mut limits: Limits) -> Self {
+    pub fn new(subsystem: Result<Arc<Subsystem>>, limits: Limits) -> Self {
         let stored_len = subsystem.as_ref().map_or(0, |subsystem| subsystem.stored_len);
-        limits.values = limits.values.min(LEAST_VALUES + stored_len / STORED_BYTES_PER_VALUE);
-        Self { subsystem, limits, allowance: Allowance::new(limits), is_exhausted: false }
+        let values = limits.values.min(LEAST_VALUES + stored_len / STORED_BYTES_PER_VALUE);
+        let left = Left { allowance: Allowance::new(limits), values, maps: HashSet::new() };
+        Self { subsystem, limits, most_values: values, left, is_exhausted: false }
     }
 
     /// Describes an object to the visitor that was given its payload. Whatever is wrong with the file
@@ -63,7 +76,9 @@ impl ObjectWalk {
         };
         if self.is_exhausted {
             let values = self.limits.values.min(VALUES_AFTER_REFUSAL);
-            self.allowance = Allowance::new(Limits { values, children: values, ..self.limits });
+            self.left.allowance =
+                Allowance::new(Limits { values, children: values, ..self.limits });
+            self.left.values = values;
         }
         let keep = &|bytes| {
             (access.keep)(bytes)?;
@@ -73,7 +88,7 @@ impl ObjectWalk {
         let mut walk = Walk {
             decoder: Decoder { subsystem, access: Access { keep, ..access } },
             visitor,
-            allowance: &mut self.allowance,
+            left: &mut self.left,
             is_refused: false,
             ancestors: Vec::new(),
         };
@@ -82,7 +97,7 @@ impl ObjectWalk {
             return Ok(node);
         }
         self.is_exhausted = true;
-        let Limits { values, children, .. } = self.limits;
+        let (values, children) = (self.most_values, self.limits.children);
         let message = format!(
             "the variable's objects unfold into more than the limit of {values} values, or {children} counting []; \
              load a part of it by its path"
@@ -94,7 +109,7 @@ impl ObjectWalk {
 struct Walk<'a> {
     decoder: Decoder<'a>,
     visitor: &'a mut dyn Visitor,
-    allowance: &'a mut Allowance,
+    left: &'a mut Left,
     /// The allowance is used up, so the walk only unwinds.
     is_refused: bool,
     /// The objects around the current value that are wanted whole. A path may go round a cycle.
@@ -120,11 +135,16 @@ impl Walk<'_> {
         }
         let items = match decoder.open(item.clone()) {
             Ok(Item::Container(items)) => items,
-            Ok(leaf) => return self.leaf(leaf),
+            Ok(leaf) => return self.leaf(&leaf),
             Err(error) => return fail(&item, error),
         };
         if let Err(error) = decoder.access.limits.check_depth(depth) {
             return fail(&item, error);
+        }
+        if let (Some(Form::Map(keys)), Some(id)) = (items.container().form(), id)
+            && self.left.maps.insert(id)
+        {
+            self.left.values = self.left.values.saturating_add(keys.len());
         }
         let outer = self.ancestors.len();
         self.ancestors.extend(id.filter(|_| self.visitor.takes_value()));
@@ -136,10 +156,10 @@ impl Walk<'_> {
         }
     }
 
-    fn leaf(&mut self, item: Item) -> Result<Node> {
+    fn leaf(&mut self, item: &Item) -> Result<Node> {
         Ok(match item {
             Item::Array(array) => {
-                let (element, id) = (array.element, self.deliver(&array)?);
+                let (element, id) = (array.element, self.deliver(array)?);
                 let is_text = array.role == Role::Text;
                 let kind = if is_text { Kind::Text { id } } else { Kind::Dense { element, id } };
                 Node { shape: array.shape.clone(), kind }
@@ -157,7 +177,7 @@ impl Walk<'_> {
                 }
                 node
             }
-            Item::Opaque(node) => Node::clone(&node),
+            Item::Opaque(node) => Node::clone(node),
             _ => Node::empty(),
         })
     }
@@ -169,20 +189,20 @@ impl Walk<'_> {
         }
         let id = self.visitor.array(array.role, array.element, &array.shape)?;
         array.warning.inspect(|warning| self.visitor.warn(Some(id), warning));
-        let bounds = (array.pieces.len() > 1).then(|| self.visitor.bounds(id)).flatten();
-        let is_in_bounds = |Piece { origin, extent, .. }: &&Piece| {
+        let bounds = array.has_many_pieces().then(|| self.visitor.bounds(id)).flatten();
+        let is_in_bounds = |Piece { origin, extent, .. }: &Piece| {
             let mut axes = bounds.iter().flatten().zip(origin.iter().zip(extent));
             axes.all(|(range, (&start, &len))| start < range.end && range.start < start + len)
         };
-        for piece in array.pieces.iter().filter(is_in_bounds) {
-            self.visitor.piece(id, piece.clone())?;
+        for piece in array.pieces().filter(|piece| is_in_bounds(piece)) {
+            self.visitor.piece(id, piece.into_owned())?;
         }
         Ok(Some(id))
     }
 
     fn container(&mut self, items: &Items, depth: usize) -> Result<Node> {
         let (container, mut children) = (items.container(), Vec::new());
-        self.is_refused |= self.allowance.open(0, container.child_count()).is_err();
+        self.is_refused |= self.left.allowance.open(0, container.child_count()).is_err();
         if let Some(Form::Native(Native::Datetime(times) | Native::Duration(times))) =
             container.form()
             && self.visitor.takes_value()
@@ -226,9 +246,13 @@ impl Walk<'_> {
         depth: usize,
         children: &mut Vec<(usize, Node)>,
     ) -> Result<()> {
-        let node = self.item(item.clone(), None, depth + 1)?;
+        let node = match item {
+            Item::Array(_) => self.leaf(item)?,
+            _ => self.item(item.clone(), None, depth + 1)?,
+        };
         self.visitor.leave();
-        self.is_refused |= self.allowance.keep(1).is_err();
+        self.is_refused |= self.left.values == 0 || self.left.allowance.keep(1).is_err();
+        self.left.values = self.left.values.saturating_sub(1);
         if !node.is_empty_double() {
             self.visitor.keep(node.footprint())?;
             children.push((index, node));
@@ -249,8 +273,12 @@ fn check_heights(node: &Node) -> Result<()> {
             Some(Form::Table(inner)) => Some(inner.shape[0]),
             // Such an object may stand for any number of rows.
             Some(Form::Object | Form::Wrapper | Form::Map(_)) => None,
-            _ if matches!(column.kind, Kind::Opaque { .. }) => None,
-            _ => Some(column.shape[0]),
+            Some(_) => Some(column.shape[0]),
+            None => match &column.kind {
+                Kind::Container { fields: Some(fields), .. } if fields.class() != "struct" => None,
+                Kind::Opaque { .. } => None,
+                _ => Some(column.shape[0]),
+            },
         };
         if let Some(height) = height.filter(|&height| height != header.shape[0]) {
             let (name, rows) = (&fields.names()[*index], header.shape[0]);
