@@ -5,14 +5,14 @@ import subprocess
 import sys
 import warnings
 
-import matio
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 import matgpu
 from support import FIXTURES
+
+pd = pytest.importorskip("pandas")
 
 OBJECTS = FIXTURES / "objects"
 V7 = OBJECTS / "v7.mat"
@@ -205,6 +205,7 @@ def test_an_export_needs_no_pickle(path, tmp_path, order):
 
 @pytest.mark.parametrize("version", ["v7", "v7.3"])
 def test_what_mat_io_writes_comes_back(tmp_path, version):
+    matio = pytest.importorskip("matio")
     rows = np.arange(3000)
     frame = pd.DataFrame(
         {
@@ -221,6 +222,7 @@ def test_what_mat_io_writes_comes_back(tmp_path, version):
 
 @pytest.mark.filterwarnings("ignore:Encountered unknown metadata")
 def test_mat_io_reads_the_same_from_the_fixtures():
+    matio = pytest.importorskip("matio")
     for name in ("v7", "v73"):
         theirs = matio.load_from_mat(OBJECTS / f"{name}.mat", variable_names=["net", "word"])
         layers = theirs["net"].properties["Layers"]

@@ -52,7 +52,7 @@ impl StoredArray {
         self.read_part(access, 0, self.len())
     }
 
-    /// The first `count` real parts, or for `part` 1 the imaginary ones.
+    /// The real parts, or for `part` 1 the imaginary ones: all, or the first `count` of a column.
     pub(super) fn read_part<T: Number>(
         &self,
         access: Access,
@@ -63,7 +63,8 @@ impl StoredArray {
         let (mut numbers, mut unfilter) = (vec![T::default(); count], None);
         for ref piece in self.pieces().filter(|piece| piece.origin[0] < count) {
             let Some(offset) = piece.encoding.parts[part] else { continue };
-            let (bytes, stride) = decode(access, piece, &mut unfilter)?;
+            let front = (count < self.len()).then_some(count);
+            let (bytes, stride) = decode(access, piece, front, &mut unfilter)?;
             each_run(piece, &self.shape, |from, at, len| {
                 let run = &mut numbers[at.min(count)..(at + len).min(count)];
                 convert(&bytes[from * stride + offset..], stride, piece.encoding, run);
@@ -78,7 +79,7 @@ impl StoredArray {
         let element = |_| Self::new(self.role, self.element, &[1, 1]);
         let (mut elements, mut unfilter) = (Vec::from_iter((0..self.len()).map(element)), None);
         for ref piece in self.pieces() {
-            let (bytes, stride) = decode(access, piece, &mut unfilter)?;
+            let (bytes, stride) = decode(access, piece, None, &mut unfilter)?;
             let bytes = SharedBytes(Arc::new(bytes.into_owned()));
             each_run(piece, &self.shape, |from, at, len| {
                 for (own, index) in elements[at..at + len].iter_mut().zip(from..) {
@@ -99,13 +100,15 @@ impl StoredArray {
     }
 }
 
+/// With `front`, it may leave out all but that many elements.
 fn decode<'a>(
     access: Access,
     piece: &'a Piece,
+    front: Option<usize>,
     unfilter: &mut Option<Unfilter>,
 ) -> Result<Decoded<'a>> {
     let read = |offset, len| {
-        (access.borrow)(len + piece.decoded_len())?;
+        (access.borrow)(len)?;
         let mut bytes = vec![0; len];
         access.source.read_at(offset, &mut bytes).map(|()| bytes)
     };
@@ -113,9 +116,13 @@ fn decode<'a>(
         Stored::Repeated(element) => return Ok((element.into(), 0)),
         Stored::Inline(bytes) => bytes.into(),
         Stored::Shared { bytes, offset } => bytes[*offset..][..piece.decoded_len()].into(),
-        Stored::Plain { offset } => read(*offset, piece.decoded_len())?.into(),
+        Stored::Plain { offset } => {
+            let most = front.map_or(usize::MAX, |count| count * piece.encoding.stride);
+            read(*offset, piece.decoded_len().min(most))?.into()
+        }
         Stored::Filtered { offset, len, filters } => {
             let stored = read(*offset, *len)?;
+            (access.borrow)(len + piece.decoded_len())?;
             let mut decoded = vec![0; piece.decoded_len()];
             unfilter.get_or_insert_default().decode(&stored, filters, &mut decoded)?;
             decoded.into()
