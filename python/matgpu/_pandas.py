@@ -90,14 +90,25 @@ def _vector(values: NDArray[Any]) -> Any:
     if values.dtype.names:
         return values["real"] + 1j * values["imag"]
     if values.dtype.kind == "M" and values.dtype.metadata:
-        zone = _zone(values.dtype.metadata["time_zone"])
-        return pd.DatetimeIndex(values.view("M8[us]"), tz=timezone.utc).tz_convert(zone).array
+        return _zoned(values.view("M8[us]"), values.dtype.metadata["time_zone"])
     if values.dtype != object or pd.api.types.infer_dtype(values) == "string":
         return values
     return np.fromiter(map(_scalar, values), object, len(values))
 
 
-def _zone(name: str) -> tzinfo:
+def _zoned(times: NDArray[np.datetime64], name: str) -> Any:
+    in_utc, zone = pd.DatetimeIndex(times, tz=timezone.utc), _zone(name)
+    if zone is None:
+        cause = f"the time zone {name!r} is not known here"
+    elif ((times < np.datetime64("0001-01-02")) | (times > np.datetime64("9999-12-30"))).any():
+        cause = f"pandas has the time zone {name!r} only for the years 1 to 9999"
+    else:
+        return in_utc.tz_convert(zone).array
+    warnings.warn(f"{cause}, so a column's times are given in UTC", MatWarning, stacklevel=2)
+    return in_utc.array
+
+
+def _zone(name: str) -> tzinfo | None:
     """The name is from the file, and pandas would take some names for paths."""
     if name in ("UTC", "UTCLeapSeconds"):
         return timezone.utc
@@ -107,9 +118,7 @@ def _zone(name: str) -> tzinfo:
             return timezone(-size if offset[1] == "-" else size)
         return zoneinfo.ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        message = f"the time zone {name!r} is not known here, so its times are given in UTC"
-        warnings.warn(message, MatWarning, stacklevel=2)
-        return timezone.utc
+        return None
 
 
 def _date_offsets(components: dict[str, Any], rows: int) -> NDArray[np.object_]:

@@ -102,6 +102,17 @@ def test_columns_of_tables_calendar_durations_and_arrays_reach_pandas(path):
     assert_array_equal(frame["frames"][1], -ramp(2, 3))
 
 
+def test_a_zone_that_pandas_cannot_apply_gives_utc_with_a_warning():
+    def column(time, zone):
+        values = times(time).view(np.dtype("M8[us]", metadata={"time_zone": zone}))
+        return matgpu.Table({"t": values}, 1).to_pandas()["t"]
+
+    assert column("2024-01-01", "-03:30")[0].isoformat() == "2023-12-31T20:30:00-03:30"
+    for time, zone in [("2024-01-01", "dateutil/../x"), ("12024-01-01", "Asia/Tokyo")]:
+        with pytest.warns(matgpu.MatWarning, match="given in UTC"):
+            assert str(column(time, zone).dt.tz) == "UTC"
+
+
 def test_maps_are_dicts_unless_their_keys_cannot_be(path):
     assert load(path, "map") == {"a": 1, "b c": "two"}
     assert load(path, "by_number") == {2**53 + 1: 1j, -4: 2}
