@@ -13,7 +13,8 @@ use rustix::fs::{Advice, fadvise};
 const LONGEST_HOP: u64 = 128 << 10;
 /// The page cache answers sooner.
 const DISK_LATENCY: Duration = Duration::from_micros(25);
-const SLOW_HOPS: u64 = 4;
+/// A slow read adds the first, a quick one takes 1 away, and the second starts the reading ahead.
+const EVIDENCE: (u64, u64) = (8, 24);
 /// The kernel may cut longer advice short.
 const STEP: u64 = 128 << 10;
 const LONGEST_LEAD: u64 = 16 << 20;
@@ -22,22 +23,22 @@ const LONGEST_LEAD: u64 = 16 << 20;
 #[derive(Default)]
 pub(crate) struct Prefetcher {
     last_offset: AtomicU64,
-    /// The slow reads of the present run of short hops, and where the last of them was.
-    slow_hops: AtomicU64,
+    /// That the present run of short hops waits for the disk, and where it became enough.
+    evidence: AtomicU64,
     start: AtomicU64,
     advised_end: AtomicU64,
 }
 
 impl Prefetcher {
     pub(crate) fn read<T>(&self, file: &File, offset: u64, read: impl FnOnce() -> T) -> T {
-        if offset.wrapping_sub(self.last_offset.swap(offset, Relaxed)) > LONGEST_HOP {
-            self.slow_hops.store(0, Relaxed);
-        } else if self.slow_hops.load(Relaxed) < SLOW_HOPS {
+        if offset.abs_diff(self.last_offset.swap(offset, Relaxed)) > LONGEST_HOP {
+            self.evidence.store(0, Relaxed);
+        } else if self.evidence.load(Relaxed) < EVIDENCE.1 {
             let (began, result) = (Instant::now(), read());
             let is_slow = began.elapsed() > DISK_LATENCY;
             // A thread that was preempted has a slow read now and then.
-            self.slow_hops.update(Relaxed, Relaxed, |count| {
-                if is_slow { count + 1 } else { count.saturating_sub(1) }
+            self.evidence.update(Relaxed, Relaxed, |count| {
+                if is_slow { count + EVIDENCE.0 } else { count.saturating_sub(1) }
             });
             self.start.store(offset, Relaxed);
             self.advised_end.store(offset, Relaxed);
