@@ -1,4 +1,4 @@
-//! A stretch of an epoch whose samples are read together, so that each chunk is inflated once.
+//! A part of an epoch whose samples are read together, so that each chunk is inflated once.
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::Range;

@@ -65,13 +65,13 @@ impl<'a> Feeder<'a> {
         // The thread that drives the kernels is busy too.
         let threads = self.job.threads.saturating_sub(1).clamp(1, StagingBuffers::MOST);
         let feed = |queue: &threads::Queue| {
-            let mut lane = StagingBuffers::take(self.job.gpu)?;
+            let mut staging = StagingBuffers::take(self.job.gpu)?;
             for unit in queue {
-                if !self.send(&mut lane, unit)? {
+                if !self.send(&mut staging, unit)? {
                     queue.close();
                 }
             }
-            lane.finish()
+            staging.finish()
         };
         // A failure is told at once, as the other threads may be waiting for the failed unit.
         let _ = threads::drain(
@@ -93,9 +93,9 @@ impl<'a> Feeder<'a> {
     }
 
     /// Says whether to carry on.
-    fn send(&self, lane: &mut StagingBuffers, unit: usize) -> Result<bool> {
+    fn send(&self, staging: &mut StagingBuffers, unit: usize) -> Result<bool> {
         let (begin, end) = (unit * self.unit, self.input_len().min((unit + 1) * self.unit));
-        let buffer = lane.buffer()?;
+        let buffer = staging.buffer()?;
         let first = self.starts.partition_point(|&start| start <= begin) - 1;
         for (stream, bounds) in
             self.starts.windows(2).enumerate().skip(first).take_while(|(_, bounds)| bounds[0] < end)
@@ -111,7 +111,7 @@ impl<'a> Feeder<'a> {
         }
         // SAFETY: the place is within the ring, and the unit that was there has been released.
         unsafe {
-            lane.send(
+            staging.send(
                 Some(&self.stream),
                 self.ring_address + unit % self.ring_units * self.unit,
                 end - begin,
