@@ -76,7 +76,7 @@ def main() -> None:
         path = Path(folder, "a.mat")
         for what, variables, ours, theirs in cases(scale):
             for version in ("6", "7", "7.3"):
-                matgpu.save(path, variables, format=version, sync=False)  # type: ignore[arg-type]
+                matgpu.save(path, variables, format=version, sync=False)
                 row(f"{what}, v{version}", path, ours, theirs)
         data = np.random.default_rng(0).random((int(200_000 * scale), 16))
         with writers.create_v73(path) as file:
