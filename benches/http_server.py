@@ -49,10 +49,11 @@ class _Handler(BaseHTTPRequestHandler):
         if server.refusal or not path.is_file():
             return self.send_error(server.refusal or HTTPStatus.NOT_FOUND)
         status = path.stat()
-        asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        asked = re.fullmatch(r"bytes=(\d*)-(\d+)", self.headers.get("Range", ""))
         start, end = 0, status.st_size
         if asked and server.gives_ranges:
-            start, end = int(asked[1]), min(int(asked[2]) + 1, end)
+            first, last = asked[1], int(asked[2])
+            start, end = (int(first), min(last + 1, end)) if first else (max(0, end - last), end)
             self.send_response(HTTPStatus.PARTIAL_CONTENT)
             self.send_header("Content-Range", f"bytes {start}-{end - 1}/{status.st_size}")
         else:

@@ -114,8 +114,8 @@ def urls(folder: Path) -> None:
         with fsspec.open(url, **options) as remote, h5py.File(remote) as file:
             return file["x"][index]
 
-    cases = {"all 128 MiB": np.s_[:], "one frame": 70, "every 8th frame": np.s_[::8]}
-    for case, index in (cases | {"a column of each frame": np.s_[:, 300]}).items():
+    cases = {"all 128 MiB": np.s_[:], "one frame": 70, "16 frames": np.s_[60:76]}
+    for case, index in (cases | {"every 8th frame": np.s_[::8]}).items():
         assert np.array_equal(with_matgpu(index), with_h5py(index))
         own, *theirs = race(
             partial(with_matgpu, index),

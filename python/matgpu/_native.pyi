@@ -136,7 +136,11 @@ class File:
     def from_buffer(name: str, bytes: NDArray[np.uint8]) -> File: ...
     @staticmethod
     def from_reader(
-        name: str, read: Callable[[int, int], bytes], size: int, concurrency: int | None = None
+        name: str,
+        read: Callable[[int, int], bytes],
+        size: int,
+        concurrency: int | None = None,
+        known: list[tuple[int, bytes]] = ...,
     ) -> File: ...
     @property
     def name(self) -> str: ...

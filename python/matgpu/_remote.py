@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 #: The requests that one file has in flight.
 CONCURRENCY = 16
+_HEAD_BYTES, _TAIL_BYTES = 32 << 10, 128 << 10
 #: What file systems call the things that change when a file does.
 _VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "Last-Modified", "mtime", "created")
 
@@ -31,7 +32,7 @@ def is_url(source: object) -> bool:
 
 def redacted(text: str) -> str:
     """Without the user, the password and the query of any URL in it. A query may hold a token."""
-    text = re.sub(r"://(?:[^/\s]*|[^/\s:]*:[^\s]*?)@", "://", text)
+    text = re.sub(r"://(?:[^/\s]*|[^/\s:]*:(?!:)\S*?)@", "://", text)
     return re.sub(r"\?(?:(?!::)\S)*=(?:(?!::)[^\s'\"])*", "", text)
 
 
@@ -50,9 +51,11 @@ class Url:
 
     def open(self) -> _native.File:
         reader = _Reader(self)
-        info = self.guarded(reader.info)
+        info, known = self.guarded(reader.start)
         self.version = (info["size"], *(str(info[key]) for key in _VERSION_KEYS if key in info))
-        return _native.File.from_reader(self.name, reader.read, info["size"], reader.concurrency)
+        return _native.File.from_reader(
+            self.name, reader.read, info["size"], reader.concurrency, known
+        )
 
     def connect(self) -> tuple[Any, str]:
         """Its file system, and its path there."""
@@ -112,18 +115,40 @@ class _Reader:
     def _open_file(self) -> _file_objects.Reader:
         return _file_objects.Reader(self._system.open(self._path, "rb"), self._url.name)
 
-    def info(self) -> dict[str, Any]:
+    def start(self) -> tuple[dict[str, Any], list[tuple[int, bytes]]]:
+        """What the server says of the file, and what came meanwhile of its two ends."""
         self._connect()
         self._system.invalidate_cache(self._path)
-        info = dict(self._system.info(self._path))
         if self._file:
-            info["size"] = self._file.size()
-        elif info["type"] == "directory":
+            return {**self._system.info(self._path), "size": self._file.size()}, []
+        from fsspec.asyn import sync
+
+        info, head, tail = sync(self._system.loop, self._ask_at_once)
+        if isinstance(info, BaseException):
+            raise info
+        if info["type"] == "directory":
             raise IsADirectoryError(self._url.name)
-        elif not info.get("size"):
-            self._whole = self._system.cat_file(self._path)
-            info["size"] = len(self._whole or b"")
-        return info
+        if not (size := info.get("size")):
+            whole = self._whole = self._system.cat_file(self._path)
+            return {**info, "size": len(whole)}, []
+        # A request that failed is made again by the read that needs it.
+        head, tail = (part if isinstance(part, bytes) else b"" for part in (head, tail))
+        if len(tail) == size:
+            self._whole = tail if size > _TAIL_BYTES else None
+            return info, [(0, tail)] if size <= _TAIL_BYTES else []
+        ends = [(size - len(tail), tail)] if len(tail) == _TAIL_BYTES else []
+        return info, [*ends, (0, head[: size - len(tail)])]
+
+    async def _ask_at_once(self) -> list[Any]:
+        """Headers are at the start of a file, and many an HDF5 index is at the end."""
+        import asyncio
+
+        system, path = self._system, self._path
+        protocols = {system.protocol} if isinstance(system.protocol, str) else {*system.protocol}
+        counts_from_end = protocols & {"http", "https", "s3"}
+        tail = system._cat_file(path, start=-_TAIL_BYTES) if counts_from_end else asyncio.sleep(0)
+        head = system._cat_file(path, start=0, end=_HEAD_BYTES)
+        return [*await asyncio.gather(system._info(path), head, tail, return_exceptions=True)]
 
     def read(self, offset: int, length: int) -> bytes:
         return self._url.guarded(lambda: self._read(offset, length), named=False)

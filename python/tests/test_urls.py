@@ -118,6 +118,17 @@ def test_archives_memory_and_local_files(folder, tmp_path, compression):
         matgpu.open(f"zip://none.mat::{tmp_path}/data.zip")
 
 
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("s3://key:se/cret@bucket/a.mat", "s3://bucket/a.mat"),
+        ("zip://a.mat::https://me:p@ss@host/b.zip?sig=1&t=2", "zip://a.mat::https://host/b.zip"),
+    ],
+)
+def test_the_name_of_a_url_has_no_credentials(url, shown):
+    assert matgpu._remote.redacted(url) == shown
+
+
 def test_without_fsspec_the_error_says_what_to_install():
     code = """
         import sys, matgpu

@@ -23,6 +23,9 @@ const REQUEST_BYTES: (u64, u64) = (256 << 10, 2 << 20);
 /// What a read that was not announced fetches: at first, and after many that lay close together.
 const READ_AHEAD: (u64, u64) = (32 << 10, 16 << 20);
 
+/// A read near the end fetches this much.
+const TAIL_BYTES: u64 = 128 << 10;
+
 /// Wraps a [`Source`] whose reads are slow requests. Reads become ranged, joined and concurrent.
 ///
 /// ```
@@ -146,6 +149,17 @@ impl RemoteSource {
         Self { id, server, concurrency, last_miss: Default::default() }
     }
 
+    /// Takes bytes that you have fetched already, as while you asked for the size.
+    pub fn prefill(&self, offset: u64, bytes: Vec<u8>) {
+        let range = offset..offset.saturating_add(bytes.len() as u64);
+        with_cache(|cache| {
+            cache.announce(self.id, range.clone(), bytes.len() as u64);
+            if cache.part_at((self.id, offset)) == Some(range) {
+                _ = cache.response((self.id, offset)).set(Ok(bytes));
+            }
+        });
+    }
+
     fn request_len(&self, total: u64) -> u64 {
         (total / self.concurrency.max(1) as u64).clamp(REQUEST_BYTES.0, REQUEST_BYTES.1)
     }
@@ -157,9 +171,15 @@ impl RemoteSource {
         let is_near = (end..=end + last.max(REQUEST_BYTES.0)).contains(&wanted.start);
         let ahead = if is_near { 2 * last } else { 0 }.clamp(READ_AHEAD.0, READ_AHEAD.1);
         let end = wanted.end.max(wanted.start + ahead).min(self.size());
+        // A file that ends in its index is read from the end backwards.
+        let start = if end == self.size() {
+            wanted.start.min(end.saturating_sub(TAIL_BYTES))
+        } else {
+            wanted.start
+        };
         self.last_miss[0].store(wanted.start, Relaxed);
         self.last_miss[1].store(end, Relaxed);
-        wanted.start..end
+        start..end
     }
 
     /// Starts the requests that come next from `offset` on.

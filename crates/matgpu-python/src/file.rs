@@ -11,7 +11,7 @@ use matgpu::{
 };
 use numpy::{PyArray1, PyArrayDescr};
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedStr;
+use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::PyDict;
 
 use crate::errors::{Raised, Translated, interruptibly, with_signal_check};
@@ -62,20 +62,24 @@ impl File {
     }
 
     /// With `concurrency`, each read is a slow request, of which threads make that many at once.
+    /// `known` has bytes that came already, each with its offset.
     #[staticmethod]
-    #[pyo3(signature = (name, read, size, concurrency=None))]
+    #[pyo3(signature = (name, read, size, concurrency=None, known=Vec::new()))]
     fn from_reader(
         py: Python,
         name: &str,
         read: Py<PyAny>,
         size: u64,
         concurrency: Option<usize>,
+        known: Vec<(u64, PyBackedBytes)>,
     ) -> PyResult<Self> {
         let (raised, is_remote) = (Raised::default(), concurrency.is_some());
         let mut source: Arc<dyn Source> =
             Arc::new(Reader { read, size, raised: raised.clone(), is_remote });
         if let Some(concurrency) = concurrency {
-            source = Arc::new(RemoteSource::new(source, concurrency));
+            let remote = RemoteSource::new(source, concurrency);
+            known.iter().for_each(|(offset, bytes)| remote.prefill(*offset, bytes.to_vec()));
+            source = Arc::new(remote);
         }
         Self::open(py, raised, |_| MatFile::from_source(name, source, Limits::default()))
     }
