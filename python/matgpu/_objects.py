@@ -30,6 +30,9 @@ class _Members(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._members)
 
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self)
+
     # A mapping would ask arrays for their truth, and have no hash.
     __eq__ = object.__eq__
     __hash__ = object.__hash__

@@ -21,16 +21,17 @@ def empty(shape: list[int]) -> NDArray[np.float64]:
 
 def complex_floats(array: NDArray[Any]) -> Any:
     """SciPy's type for complex integers or, where that would round them, one that does not."""
-    own = array.dtype[0]
-    for kind in ("c8", "c16") if own.itemsize == 4 else ("c16",):
-        numbers = np.empty(array.shape, kind, order="F")
-        numbers.real, numbers.imag = array["real"], array["imag"]
-        pairs = (numbers.real, array["real"]), (numbers.imag, array["imag"])
-        # Python compares a float with an integer exactly, which NumPy does only up to 32 bits.
-        exact = object if own.itemsize == 8 else np.float64
-        if all(np.array_equal(new.astype(exact), old.astype(exact)) for new, old in pairs):
-            return numbers if numbers.ndim else numbers.item()
-    return array
+    numbers: NDArray[Any] = np.empty(array.shape, np.complex128, order="F")
+    numbers.real, numbers.imag = parts = array["real"], array["imag"]
+    size = array.itemsize // 2
+    if size == 4 and ((narrow := numbers.astype(np.complex64)) == numbers).all():
+        numbers = narrow
+    elif size == 8 and (large := abs(numbers) >= 2**53).any():
+        # Python compares a float with an integer exactly, which NumPy does not.
+        doubles = numbers.real[large].tolist(), numbers.imag[large].tolist()
+        if doubles != tuple(part[large].tolist() for part in parts):
+            return array
+    return numbers if numbers.ndim else numbers.item()
 
 
 def sparse(matrix: Any, is_level_4: bool) -> Any:

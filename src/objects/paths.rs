@@ -17,7 +17,7 @@ pub(crate) fn choose<'a>(container: Container, steps: &'a [Step]) -> Result<Opti
         (_, [Step::Field(name) | Step::QuotedField(name), ..])
             if form.alias() == Some(name) && fields.position(name).is_none() =>
         {
-            Choice::Child { index: ALIAS, steps: 1 }
+            Choice::Child { index: ALIAS, rest: &steps[1..] }
         }
         (Form::Native(_), [Step::Parentheses(subscripts)]) => {
             Choice::Elements(subscripts.resolve(container.shape)?)
@@ -28,7 +28,7 @@ pub(crate) fn choose<'a>(container: Container, steps: &'a [Step]) -> Result<Opti
         }
         (Form::Array, [Step::Parentheses(subscripts), rest @ ..]) => {
             match subscripts.resolve(container.shape)?.only() {
-                Ok(index) => Choice::Child { index, steps: 1 },
+                Ok(index) => Choice::Child { index, rest },
                 Err(_) if rest.is_empty() => return Ok(None),
                 Err(error) => return Err(error),
             }

@@ -168,7 +168,9 @@ impl Assembler<'_> {
         nodes: impl ExactSizeIterator<Item = (usize, N)>,
         value: impl Fn(&mut Self, N) -> Result<Value<A>>,
     ) -> Result<Box<Children<A>>> {
-        let mut assigned = Vec::with_capacity(nodes.len());
+        // Growing would round a short list up.
+        let mut assigned = Vec::with_capacity(if nodes.len() < 4 { nodes.len() } else { 0 });
+        matgpu_core::pages::reserve(&mut assigned, nodes.len());
         for (index, node) in nodes {
             assigned.push((
                 index,

@@ -129,7 +129,7 @@ impl<'a> Task<'a> {
 
     /// Whether it takes a few of many elements, so that others are likely to be asked for next.
     pub(super) fn takes_samples(&self) -> bool {
-        let has_subscripts = |step: &Step| matches!(step, Step::Parentheses(_) | Step::Braces(_));
+        let has_subscripts = |step: &Step| matches!(step, Step::Parentheses(_) | Step::Braces(..));
         self.requests.is_empty()
             || self.requests.iter().any(|(_, request)| request.steps.iter().any(has_subscripts))
     }

@@ -49,9 +49,9 @@ pub(super) fn choose<'a>(container: Container, steps: &'a [Step]) -> Result<Opti
         if has_objects { (0, 0) } else { path::find_field(fields, &steps[first..])? };
     let after = &steps[first + used..];
     let (rest, brackets) = after.split_at(after.iter().take_while(|step| is_field(step)).count());
-    match (brackets, rest) {
-        ([], _) => {}
-        ([Step::Parentheses(next)], _) | ([Step::Braces(next), ..], []) => match &mut elements {
+    match brackets {
+        [] => {}
+        [Step::Parentheses(next)] | [Step::Braces(next, _), ..] => match &mut elements {
             Some(elements) => elements.push(next.clone()),
             None => elements = Some(next.clone()),
         },
@@ -64,9 +64,9 @@ pub(super) fn choose<'a>(container: Container, steps: &'a [Step]) -> Result<Opti
     let subset = elements.map(|elements| elements.resolve(shape)).transpose()?;
     let field_count = container.children_per_element();
     match (subset, brackets) {
-        (Some(subset), [Step::Braces(_), ..]) => {
+        (Some(subset), [Step::Braces(_, left), later @ ..]) => {
             let index = subset.only()?.saturating_mul(field_count).saturating_add(field);
-            Ok(Some(Choice::Child { index, steps: first + used + 1 }))
+            Ok(Some(Choice::Child { index, rest: left.get_or_init(|| [rest, later].concat()) }))
         }
         (Some(subset), _) if subset.has_repeats() => Err(path::named_twice()),
         (subset, _) => {

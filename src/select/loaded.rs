@@ -40,13 +40,13 @@ impl<A> Variables<A> {
                     _ => Err(Error::invalid("it has no cells or fields").within(&done)),
                 };
             };
-            let Choice::Child { index, steps: used } =
+            let Choice::Child { index, rest } =
                 path::choose(container, steps).map_err(|error| error.within(&done))?
             else {
                 return Err(not_loaded().within(path));
             };
             value = children.0.get(index).expect("the choice is within the shape");
-            steps = &steps[used..];
+            steps = rest;
             done += &container.step(index);
         }
         Ok((value, None))

@@ -1,5 +1,7 @@
 //! MATLAB's paths, such as `trials(2).x` and `c{3}(:,5)`: parsing them, and following them one step.
 
+use std::sync::OnceLock;
+
 use matgpu_core::{Error, ErrorKind, Indices, Result, ShapeText, Span, element_count, recurse};
 use matgpu_format::{Catalog, Container, Entry, Fields, Kind, Node, quoted_field};
 
@@ -17,7 +19,8 @@ pub(crate) enum Step {
     /// `.("x")`.
     QuotedField(String),
     Parentheses(Subscripts),
-    Braces(Subscripts),
+    /// After a column it picks the element, and then holds the steps that are left to take in that.
+    Braces(Subscripts, OnceLock<Vec<Step>>),
 }
 
 impl Step {
@@ -68,7 +71,7 @@ fn steps(mut rest: &str) -> Result<Vec<Step>> {
         };
         let step = match first {
             '(' => Step::Parentheses(enclosed(')')?),
-            '{' => Step::Braces(enclosed('}')?),
+            '{' => Step::Braces(enclosed('}')?, OnceLock::new()),
             '.' if rest.starts_with('(') => {
                 let name;
                 (name, rest) = quoted(&rest[1..]).ok_or_else(|| {
@@ -135,8 +138,8 @@ pub fn not_found<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str
 /// What the next steps of a path take from a cell or struct array.
 #[derive(Clone, Debug)]
 pub(crate) enum Choice<'a> {
-    /// One child, which this many steps name.
-    Child { index: usize, steps: usize },
+    /// One child, and the steps to take in it.
+    Child { index: usize, rest: &'a [Step] },
     /// Some of its elements, which ends the path.
     Elements(Subset),
     /// A field of several elements of a struct array.
@@ -155,15 +158,15 @@ pub(crate) fn choose<'a>(container: Container, steps: &'a [Step]) -> Result<Choi
     let field = |fields: &Fields, element: usize, first: usize| {
         let (position, used) = find_field(fields, &steps[first..])?;
         let index = element.saturating_mul(fields.names().len()).saturating_add(position);
-        Ok(Choice::Child { index, steps: first + used })
+        Ok(Choice::Child { index, rest: &steps[first + used..] })
     };
     match (steps, container.fields) {
         ([Step::Parentheses(subscripts)], _) => match subscripts.resolve(shape)? {
             subset if subset.has_repeats() => Err(named_twice()),
             subset => Ok(Choice::Elements(subset)),
         },
-        ([Step::Braces(subscripts), ..], None) => {
-            Ok(Choice::Child { index: subscripts.resolve(shape)?.only()?, steps: 1 })
+        ([Step::Braces(subscripts, _), rest @ ..], None) => {
+            Ok(Choice::Child { index: subscripts.resolve(shape)?.only()?, rest })
         }
         (_, None) => Err(Error::invalid(format!(
             "it is a {} cell array, so name a cell with braces: {{1}}",
@@ -220,10 +223,8 @@ pub(crate) fn follow<'a>(node: Option<&'a Node>, steps: &'a [Step]) -> Result<Fo
         (_, _, Some((parent, container))) => match choose(container, steps)? {
             Choice::Elements(subset) => Ok(Found { node, subset: Some(subset), column: None }),
             Choice::Column(column) => Ok(Found { node, subset: None, column: Some(column) }),
-            Choice::Child { index, steps: used } => {
-                recurse(|| follow(parent.child(index), &steps[used..]))
-                    .map_err(|error| error.within(&container.step(index)))
-            }
+            Choice::Child { index, rest } => recurse(|| follow(parent.child(index), rest))
+                .map_err(|error| error.within(&container.step(index))),
         },
         ([Step::Parentheses(subscripts)], Kind::Dense { .. } | Kind::Text { .. }, _) => {
             Ok(Found { node, subset: Some(subscripts.resolve(&here.shape)?), column: None })

@@ -17,6 +17,8 @@ pub(crate) struct Selector<'a> {
     frames: Vec<Frame<'a>>,
     is_done: SmallVec<bool, 8>,
     unfinished: usize,
+    /// The levels that are entered below the last frame. The same paths want all of those.
+    levels_within: usize,
     /// The paths that take a column, each with the number of frames down to its struct array.
     column_depths: Vec<(usize, usize)>,
 }
@@ -58,8 +60,8 @@ impl<'a> Choices<'a> {
                         None => choices.ending.push((path, Some(subset))),
                     }
                 }
-                Some(Ok(Choice::Child { index, steps: used })) => {
-                    choices.onward.push((index, (path, &steps[used..])));
+                Some(Ok(Choice::Child { index, rest })) => {
+                    choices.onward.push((index, (path, rest)));
                 }
                 Some(Ok(Choice::Column(column))) => choices.columns.push((path, column)),
                 Some(Err(_)) => {}
@@ -97,6 +99,7 @@ impl<'a> Selector<'a> {
         Self {
             is_done: smallvec::from_elem(false, arriving.len()),
             unfinished: arriving.len(),
+            levels_within: 0,
             column_depths: Vec::new(),
             frames: vec![Frame::reached_by(arriving)],
         }
@@ -107,6 +110,11 @@ impl<'a> Selector<'a> {
         let frame_count = self.frames.len();
         let Frame { arriving, choices, covering, .. } =
             self.frames.last_mut().expect("the variable's frame stays");
+        let has_paths = !(arriving.is_empty() && covering.is_empty());
+        if depth == usize::MAX && has_paths && arriving.iter().all(|(_, steps)| steps.is_empty()) {
+            self.levels_within += 1;
+            return true;
+        }
         let mut child = Frame::default();
         if !arriving.is_empty() {
             let Choices { onward, single, ending, columns } =
@@ -166,6 +174,10 @@ impl<'a> Selector<'a> {
     }
 
     pub(crate) fn leave(&mut self) {
+        if let Some(outer) = self.levels_within.checked_sub(1) {
+            self.levels_within = outer;
+            return;
+        }
         for (path, _) in self.frames.pop().expect("a child was entered").arriving {
             let is_in_column = |&(own, depth): &_| own == path && depth <= self.frames.len();
             if self.column_depths.iter().any(is_in_column) {
@@ -177,6 +189,15 @@ impl<'a> Selector<'a> {
 
     pub(crate) fn is_finished(&self) -> bool {
         self.unfinished == 0
+    }
+
+    /// The path that wants all of the array at hand, if no other wants any of it.
+    pub(crate) fn only_taker(&self) -> Option<usize> {
+        let mut takers = self.takers();
+        takers
+            .next()
+            .filter(|(_, slice)| slice.is_none() && takers.next().is_none())
+            .map(|only| only.0)
     }
 
     /// The paths that want the array at hand, each with its slice if it has one.

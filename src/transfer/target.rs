@@ -1,9 +1,9 @@
 //! The memory that copies write to.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::{ptr, sync::Arc};
 
-use matgpu_core::{AddressRange, Layout, Result, StridedCopy};
+use matgpu_core::{AddressRange, Axis, Conversion, Layout, Result, StridedCopy};
 use matgpu_cuda::{Arena, DeviceArray, Inflater, RawArray, Space};
 use smallvec::SmallVec;
 
@@ -12,13 +12,45 @@ use crate::{LoadOptions, MemoryBudget};
 
 /// An array that is being filled through its [`target`](Self::target).
 pub(crate) struct UnfilledArray {
-    raw: Arc<RawArray>,
+    raw: Owner,
     space: Space,
     /// Who inflates its data, if that is compressed.
     pub inflater: Option<Inflater>,
 }
 
+enum Owner {
+    /// With its targets.
+    Shared(Arc<RawArray>),
+    /// It has no target, which spares each of millions of short arrays an allocation.
+    Alone(RawArray),
+}
+
 impl UnfilledArray {
+    /// A real host array without gaps, in column-major order, to [`fill`](Self::fill) in one step.
+    pub(crate) fn short(arena: &mut Arena, layout: Arc<Layout>) -> Result<Self> {
+        let space = arena.space();
+        assert!(!matches!(space, Space::Device(_)));
+        Ok(Self { raw: Owner::Alone(arena.allocate(layout)?), space, inflater: None })
+    }
+
+    /// Sets every element of a [`short`](Self::short) array, from one every `stride` bytes.
+    pub(crate) fn fill(&mut self, bytes: &[u8], stride: usize, conversion: Conversion) {
+        let Owner::Alone(raw) = &self.raw else { unreachable!("only a short array is filled so") };
+        let (target, count) = (raw.target(), raw.layout().len());
+        if conversion.is_none() && stride == conversion.to.size() {
+            let (from, to) =
+                (&bytes[..target.len], ptr::with_exposed_provenance_mut(target.address));
+            // SAFETY: the range is this array, in host memory, and nothing else refers to it.
+            return unsafe { ptr::copy_nonoverlapping(from.as_ptr(), to, target.len) };
+        }
+        let axis = Axis { count, from_stride: stride, to_stride: conversion.to.size() as isize };
+        if let Some(copy) = StridedCopy::new(0, 0, conversion, [axis]) {
+            assert!(copy.source_span() <= bytes.len());
+            // SAFETY: as above, and `aim` checks that the copy is within the array.
+            unsafe { matgpu_core::place(&target.aim(copy), bytes) };
+        }
+    }
+
     /// An array in memory of its own, if that is within the options' limit.
     pub(crate) fn new(space: Space, layout: Layout, options: &LoadOptions) -> Result<Self> {
         Self::arena_for(space, &layout, options)?
@@ -44,18 +76,22 @@ impl UnfilledArray {
     }
 
     fn of(raw: RawArray, space: Space) -> Self {
-        Self { raw: Arc::new(raw), space, inflater: None }
+        Self { raw: Owner::Shared(Arc::new(raw)), space, inflater: None }
     }
 
     pub(crate) fn layout(&self) -> &Layout {
-        self.raw.layout()
+        match &self.raw {
+            Owner::Shared(raw) => raw.layout(),
+            Owner::Alone(raw) => raw.layout(),
+        }
     }
 
     pub(crate) fn target(&self) -> Target<'static> {
+        let Owner::Shared(raw) = &self.raw else { unreachable!("a short array has no target") };
         Target {
-            range: self.raw.target(),
+            range: raw.target(),
             space: self.space,
-            owner: Some(self.raw.clone()),
+            owner: Some(raw.clone()),
             borrow: PhantomData,
         }
     }
@@ -71,7 +107,10 @@ impl UnfilledArray {
 
     /// As [`finish`](Self::finish), and cuts a column vector to `len` elements.
     pub(crate) fn finish_front<A: Array>(self, len: Option<usize>) -> Result<A> {
-        let mut raw = Arc::into_inner(self.raw).expect("no copy to the array is still queued");
+        let mut raw = match self.raw {
+            Owner::Shared(raw) => Arc::into_inner(raw).expect("no copy to it is still queued"),
+            Owner::Alone(raw) => raw,
+        };
         raw.inflater = self.inflater;
         len.map(|len| raw.truncate(len)).transpose()?;
         // SAFETY: every write goes through a target, and none is left.

@@ -68,8 +68,10 @@ fn a_field_of_many_elements_is_a_cell_array() {
             assert_eq!((info.kind, &info.shape[..]), (InfoKind::Cell, shape));
             assert_eq!(info.children.len(), shape.iter().product::<usize>());
         }
-        let loaded = file.load_host(&selecting(&["s.e.x{4}"])).unwrap();
-        assert_eq!(loaded.scalar::<u8>("s.e.x{4}").unwrap(), 4);
+        for (path, want) in [("s.e.x{4}", 4), ("s.e.inner.y{4}{2}(1)", 41)] {
+            let loaded = file.load_host(&selecting(&[path])).unwrap();
+            assert_eq!(loaded.scalar::<u8>(path).unwrap(), want);
+        }
         let error = file.load_host(&selecting(&["s.e.inner.z"])).unwrap_err();
         assert_says(&error, &["element 1", "no field \"z\""]);
     }

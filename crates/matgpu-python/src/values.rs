@@ -74,6 +74,8 @@ struct Converter<'py> {
     framework: Option<Bound<'py, PyAny>>,
     numbers: Numbers,
     budget: MemoryBudget,
+    /// Bytes that the budget has granted and no object has taken yet.
+    granted: Cell<usize>,
     depth: Cell<usize>,
     /// The last struct's fields. Thousands in a row may have the same.
     last_keys: RefCell<(Vec<String>, Keys<'py>)>,
@@ -91,6 +93,7 @@ impl<'py> Converter<'py> {
             framework: None,
             numbers: Numbers::default(),
             budget: MemoryBudget::new("conversion to Python's objects", remedy),
+            granted: Cell::new(0),
             depth: Cell::new(0),
             last_keys: RefCell::default(),
         }
@@ -120,7 +123,14 @@ impl<'py> Converter<'py> {
 
     /// Python's own allocations would abort the process, or get it killed, when memory ran out.
     fn reserve(&self, count: usize, bytes_each: usize) -> PyResult<()> {
-        self.budget.keep(count.saturating_mul(bytes_each).min(isize::MAX as usize)).translated()
+        const LEAST_STEP: usize = 64 << 10;
+        let bytes = count.saturating_mul(bytes_each).min(isize::MAX as usize);
+        if bytes > self.granted.get() {
+            self.budget.keep(bytes.max(LEAST_STEP)).translated()?;
+            self.granted.update(|granted| granted + bytes.max(LEAST_STEP));
+        }
+        self.granted.update(|granted| granted - bytes);
+        Ok(())
     }
 
     fn value<A: Exported>(&self, value: Value<A>) -> Object<'py> {

@@ -8,10 +8,12 @@ mod work;
 
 use std::ops::Range;
 
-use matgpu_core::{ElementType, Result, StoredBox};
+use matgpu_core::{Conversion, ElementType, Result, Scalar, StoredBox};
 use matgpu_cuda::Inflater;
 use matgpu_format::objects::Payload;
-use matgpu_format::{ArrayId, Container, Input, Node, Piece, Role, Stored, Visitor, WalkContext};
+use matgpu_format::{
+    ArrayId, Container, Input, Node, Piece, Role, Stored, Version, Visitor, WalkContext,
+};
 
 pub(super) use self::chunk::Chunk;
 pub(super) use self::outputs::{Output, Outputs, fit_buffer};
@@ -27,6 +29,14 @@ use crate::transfer::{Copies, Stage};
 pub(super) trait PieceSink<'a>: Input {
     /// Who inflates the bytes, if they are those of a stream.
     const INFLATER: Option<Inflater>;
+
+    /// Whether [`short_data`](Self::short_data) is as quick as reading a header.
+    const HAS_SHORT_DATA: bool = false;
+
+    /// The bytes of a short array, which lie between the headers.
+    fn short_data(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
+        self.bytes(offset, len)
+    }
 
     /// Runs the copies, or leaves them as `work`.
     fn take(
@@ -48,6 +58,10 @@ pub(super) struct Planner<'a, 'w, S> {
     outputs: Outputs<'a>,
     /// For the arrays of the value at hand.
     routes: Vec<Route<'a>>,
+    /// Only Level 5 has each real array in one piece.
+    has_short_arrays: bool,
+    /// The class of the array at hand, if that is short and has no route.
+    short: Option<Scalar>,
     work: Work<'a>,
     warnings: Warnings,
     sink: S,
@@ -68,6 +82,8 @@ impl<'a, 'w, S: PieceSink<'a>> Planner<'a, 'w, S> {
             objects: None,
             outputs: Outputs::new(load, task, S::INFLATER),
             routes: Vec::new(),
+            has_short_arrays: S::HAS_SHORT_DATA && task.file.version() == Version::V5,
+            short: None,
             work: Work::default(),
             warnings: Vec::new(),
             sink,
@@ -153,6 +169,19 @@ impl<'a, S: PieceSink<'a>> Visitor for Planner<'a, '_, S> {
         if id % 1024 == 1023 {
             self.load.monitor.advance(0)?;
         }
+        self.short = None;
+        if self.has_short_arrays
+            && let Some(number) = self.selector.only_taker()
+            && self.outputs.add_short(
+                id,
+                number,
+                (role, element, shape),
+                &mut self.worker.arenas,
+            )?
+        {
+            self.short = Some(element.scalar);
+            return Ok(id);
+        }
         for taker in self.selector.takers() {
             self.outputs.add(
                 id,
@@ -186,6 +215,20 @@ impl<'a, S: PieceSink<'a>> Visitor for Planner<'a, '_, S> {
         let (Piece { origin, extent, stored, .. }, mut encoding) = (&piece, piece.encoding);
         if let Stored::Repeated(_) = stored {
             encoding.stride = 0;
+        }
+        if let Some(class) = self.short {
+            let array = self.outputs.list[id].array.as_mut().expect("it was just allocated");
+            assert!(extent.iter().eq(array.layout().shape()), "the piece is the whole array");
+            let bytes = match *stored {
+                Stored::Plain { offset } => self.sink.short_data(offset, piece.decoded_len())?,
+                Stored::Inline(ref bytes) | Stored::Repeated(ref bytes) => bytes,
+                Stored::Shared { ref bytes, offset } => &bytes[offset..],
+                Stored::Filtered { .. } => unreachable!("Level 5 has no filters"),
+            };
+            let to = array.layout().element().scalar;
+            let conversion = Conversion::new(encoding.scalar, encoding.order, class, to);
+            array.fill(bytes, encoding.stride, conversion);
+            return Ok(());
         }
         let routes = self.routes.iter().filter(|route| route.id == id);
         let copies =

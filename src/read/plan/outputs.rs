@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use matgpu_core::{
-    Arrangement, ElementType, Error, ErrorKind, Layout, Result, Scalar, ShapeText, View,
+    Arrangement, ElementType, Error, ErrorKind, Layout, Order, Packing, Result, Scalar, ShapeText,
+    View,
 };
 use matgpu_cuda::{Inflater, Space};
 use matgpu_format::{ArrayId, Role};
@@ -43,6 +44,40 @@ impl<'a> Outputs<'a> {
         let (list, reservation) =
             (Vec::with_capacity(task.requests.len()), Reservation::new(&load.budget));
         Self { load, task, inflater, fitted: BTreeSet::new(), list, reservation }
+    }
+
+    /// As [`add`](Self::add), if the array is one to fill in a single step. It then needs no route,
+    /// which would take longer to plan than to follow.
+    pub(super) fn add_short(
+        &mut self,
+        id: ArrayId,
+        number: usize,
+        (role, stored, shape): (Role, ElementType, &[usize]),
+        arenas: &mut Arenas,
+    ) -> Result<bool> {
+        const MOST_ELEMENTS: usize = 256;
+        let (load, request) = (self.load, self.task.requests[number].1);
+        let (cast, arrangement, arena) = match role {
+            Role::Dense => (request.cast, load.arrangement, &mut arenas.numbers),
+            Role::Text => (None, Arrangement::default(), &mut arenas.text),
+            _ => return Ok(false),
+        };
+        let &[rows, columns] = shape else { return Ok(false) };
+        let is_short = rows.saturating_mul(columns) <= MOST_ELEMENTS
+            && arrangement.packing == Packing::Linear
+            && (arrangement.order == Order::Column || rows == 1 || columns == 1)
+            && !(stored.complex || load.discards || request.buffer.is_some())
+            && !matches!(arena.space(), Space::Device(_));
+        if is_short {
+            let layout = arena.layout(stored.cast(cast)?, shape, arrangement)?;
+            self.reservation.keep(BOOKKEEPING_PER_ARRAY)?;
+            self.reservation.spend(layout.size_bytes(), true)?;
+            let mut array = UnfilledArray::short(arena, layout)?;
+            array.inflater = self.inflater;
+            matgpu_core::pages::reserve(&mut self.list, 1);
+            self.list.push(Output { id, request: number, array: Some(array) });
+        }
+        Ok(is_short)
     }
 
     /// Adds request `number`'s output for an array, and its route unless the data is discarded.

@@ -42,6 +42,15 @@ impl Input for FileSink<'_> {
 
 impl<'a> PieceSink<'a> for FileSink<'a> {
     const INFLATER: Option<Inflater> = None;
+    const HAS_SHORT_DATA: bool = true;
+
+    fn short_data(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
+        self.unreported += len;
+        if self.unreported > Work::LONGEST_SHARED_READ {
+            self.report_progress()?;
+        }
+        self.input.bytes(offset, len)
+    }
 
     fn take(
         &mut self,

@@ -94,6 +94,12 @@ impl Input for SegmentSink<'_, '_, '_> {
 
 impl<'a> PieceSink<'a> for SegmentSink<'_, '_, 'a> {
     const INFLATER: Option<Inflater> = Some(Inflater::Cpu);
+    const HAS_SHORT_DATA: bool = true;
+
+    /// An index would keep what `bytes` gives, as a header.
+    fn short_data(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
+        Ok(&self.reader.reach(offset as usize + len)?.bytes_from(offset as usize)[..len])
+    }
 
     fn take(
         &mut self,

@@ -50,6 +50,7 @@ pub(super) fn verify(
 
 impl<'a> PieceSink<'a> for StreamInput<'_> {
     const INFLATER: Option<Inflater> = Some(Inflater::Cpu);
+    const HAS_SHORT_DATA: bool = true;
 
     fn take(
         &mut self,

@@ -115,6 +115,27 @@ impl Drop for Pageable {
     }
 }
 
+/// Makes room in a list that may grow to millions of items. A long one gets huge pages, as faulting
+/// small ones in would take much of a load of small values.
+#[inline]
+pub fn reserve<T>(list: &mut Vec<T>, additional: usize) {
+    #[cold]
+    fn advise(start: *const u8, len: usize) {
+        let skew = start.addr() % rustix::param::page_size();
+        let start = start.wrapping_sub(skew).cast_mut().cast();
+        // SAFETY: these pages are mapped, and this advice changes none of their contents.
+        let _ =
+            unsafe { rustix::mm::madvise(start, skew + len, rustix::mm::Advice::LinuxHugepage) };
+    }
+    if list.capacity() - list.len() < additional {
+        list.reserve(additional);
+        let len = list.capacity() * size_of::<T>();
+        if len >= 2 * HUGE_PAGE {
+            advise(list.as_ptr().cast(), len);
+        }
+    }
+}
+
 /// Whether a kept block of `size` bytes wastes little enough to serve for `len`.
 pub fn suits(size: usize, len: usize) -> bool {
     (len..=len + len / 4).contains(&size)

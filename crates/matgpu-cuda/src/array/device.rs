@@ -158,7 +158,7 @@ impl DeviceArray {
     pub fn sub_box(&self, ranges: &[Range<usize>]) -> Result<Self> {
         let (offset, layout) = self.layout().sub_box(ranges)?;
         let mut part = self.share();
-        (part.0.address, *part.0.layout) = (self.0.address + offset, layout);
+        (part.0.address, part.0.layout) = (self.0.address + offset, layout.into());
         Ok(part)
     }
 

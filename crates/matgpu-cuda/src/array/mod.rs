@@ -43,16 +43,17 @@ impl fmt::Display for Inflater {
 pub struct RawArray {
     block: Arc<Block>,
     address: usize,
-    // Boxed, because a load moves each of up to millions of arrays several times.
-    layout: Box<Layout>,
+    // A load moves each of up to millions of arrays several times, and most have one of a few.
+    layout: Arc<Layout>,
     /// Who inflated its data, if that was compressed.
     pub inflater: Option<Inflater>,
 }
 
 impl RawArray {
-    pub(crate) fn new(block: Arc<Block>, offset: usize, layout: Layout) -> Self {
+    pub(crate) fn new(block: Arc<Block>, offset: usize, layout: impl Into<Arc<Layout>>) -> Self {
+        let layout = layout.into();
         assert!(offset + layout.size_bytes() <= block.len());
-        Self { address: block.address() + offset, block, layout: Box::new(layout), inflater: None }
+        Self { address: block.address() + offset, block, layout, inflater: None }
     }
 
     /// Its memory.
@@ -68,7 +69,7 @@ impl RawArray {
     /// Shortens a contiguous column vector to its first `len` elements.
     pub fn truncate(&mut self, len: usize) -> Result<()> {
         assert!(len * self.layout.element().size() <= self.layout.size_bytes());
-        *self.layout = Layout::tight(self.layout.element(), &[len, 1])?;
+        self.layout = Layout::tight(self.layout.element(), &[len, 1])?.into();
         Ok(())
     }
 

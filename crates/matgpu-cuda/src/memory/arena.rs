@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use matgpu_core::{Layout, Result};
+use matgpu_core::{Arrangement, ElementType, Layout, Result};
 
 use super::{Block, Space};
 use crate::RawArray;
@@ -15,6 +15,8 @@ pub struct Arena {
     space: Space,
     threads: usize,
     slabs: Vec<Slab>,
+    /// Recent layouts, by a hash of their type and shape.
+    layouts: [Option<Arc<Layout>>; 64],
 }
 
 struct Slab {
@@ -33,7 +35,7 @@ impl Arena {
 
     /// `threads` may help to fault large host arrays in.
     pub fn new(space: Space, threads: usize) -> Self {
-        Self { space, threads, slabs: Vec::new() }
+        Self { space, threads, slabs: Vec::new(), layouts: [const { None }; _] }
     }
 
     /// Where it allocates.
@@ -41,12 +43,34 @@ impl Arena {
         self.space
     }
 
+    /// A layout for its space, which many arrays may share.
+    pub fn layout(
+        &mut self,
+        element: ElementType,
+        shape: &[usize],
+        arrangement: Arrangement,
+    ) -> Result<Arc<Layout>> {
+        let mix = |hash: usize, &extent: &usize| hash.wrapping_mul(7).wrapping_add(extent);
+        let hash = shape.iter().fold(element.scalar as usize, mix);
+        let slot = &mut self.layouts[hash % 64];
+        let fits = |known: &&Arc<Layout>| {
+            (known.element(), known.arrangement()) == (element, arrangement)
+                && known.shape().iter().eq(shape)
+        };
+        if let Some(known) = slot.as_ref().filter(fits) {
+            return Ok(known.clone());
+        }
+        let layout = Layout::new(element, shape, arrangement, self.space.pitch_rules())?;
+        Ok(slot.insert(layout.into()).clone())
+    }
+
     /// An array whose padding is zero, and whose elements are yet to be written.
-    pub fn allocate(&mut self, layout: Layout) -> Result<RawArray> {
+    pub fn allocate(&mut self, layout: impl Into<Arc<Layout>>) -> Result<RawArray> {
+        let layout = layout.into();
         let len = layout.size_bytes().max(1).next_multiple_of(self.space.alignment());
         let [tiny_slab, largest_slab] = self.slab_limits();
         if len > largest_slab / 8 {
-            return self.allocate_alone(layout);
+            return self.allocate_alone(Arc::unwrap_or_clone(layout));
         }
         let size_class = if len <= Self::TINY { 0 } else { len.ilog2() / 3 };
         let is_cleared = layout.size_bytes() > layout.data_bytes();

@@ -158,6 +158,7 @@ impl<'a> Walk<'a> {
                 if !node.is_empty_double() || self.keeps_empty_children {
                     self.allowance.keep(1)?;
                     self.context.visitor().keep(node.footprint())?;
+                    matgpu_core::pages::reserve(children, 1);
                     children.push((index, node));
                 }
             } else {

@@ -201,6 +201,12 @@ impl<'py> Scipy<'py> {
         }
         let [row_step, step] = if self.joins_chars { [width, 1] } else { [1, rows] };
         arrays::strings(&self.string_type(length)?, &shape, |points| {
+            if rows == 1 && !has_pairs {
+                return points
+                    .iter_mut()
+                    .zip(units)
+                    .for_each(|(point, &unit)| *point = unit.into());
+            }
             for row in 0..rows {
                 let places = points[row * row_step..].iter_mut().step_by(step);
                 if has_pairs {
