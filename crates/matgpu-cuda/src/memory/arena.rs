@@ -30,8 +30,6 @@ struct Slab {
 impl Arena {
     /// Arrays up to this size, scalars above all, are one class.
     const TINY: usize = 512;
-    /// A slab is at most this many times as large as the array that starts it.
-    const MOST_ARRAYS: usize = 512;
 
     /// `threads` may help to fault large host arrays in.
     pub fn new(space: Space, threads: usize) -> Self {
@@ -84,11 +82,7 @@ impl Arena {
             }
             _ => {
                 let full = open.map_or(0, |open| self.slabs.swap_remove(open).block.len());
-                let limit = if size_class == 0 {
-                    tiny_slab
-                } else {
-                    largest_slab.min(len * Self::MOST_ARRAYS)
-                };
+                let limit = if size_class == 0 { tiny_slab } else { largest_slab };
                 let size = (4 * full)
                     .max(if size_class == 0 { Self::TINY } else { 0 })
                     .min(limit)
