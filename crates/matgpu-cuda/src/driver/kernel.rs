@@ -38,7 +38,7 @@ pub(crate) use image;
 
 impl Image {
     /// Into the current context.
-    pub(crate) fn load(&self) -> Result<CUmodule> {
+    fn load(&self) -> Result<CUmodule> {
         let load = |image: *const u8| {
             // SAFETY: it is a whole fatbin, or NUL-terminated text.
             out(

@@ -14,7 +14,7 @@ use std::{ptr, thread};
 use cudarc::driver::sys::CUmodule;
 use matgpu_core::Result;
 
-use crate::driver::{Status, api, image, out};
+use crate::driver::{Status, api, out};
 use crate::stream::create_stream;
 
 /// Loading one takes some 10 microseconds.
@@ -87,7 +87,10 @@ unsafe impl Send for EmptyModule {}
 
 impl EmptyModule {
     fn load() -> Result<Self> {
-        image!("empty").load().map(Self)
+        let ptx = c".version 7.0\n.target sm_70\n.address_size 64\n";
+        // SAFETY: the text is NUL-terminated.
+        out(|module| unsafe { api::cuModuleLoadData(module, ptx.as_ptr().cast()) }, "load a module")
+            .map(Self)
     }
 
     fn unload(self) -> Result<()> {

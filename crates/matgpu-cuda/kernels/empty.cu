@@ -1,1 +1,0 @@
-// A module without kernels, for src/memory/fence.rs.
