@@ -77,7 +77,7 @@ pub struct Progress {
     pub total: u64,
 }
 
-type ProgressCallback = dyn Fn(Progress) -> ControlFlow<()> + Send + Sync;
+pub(crate) type ProgressCallback = dyn Fn(Progress) -> ControlFlow<()> + Send + Sync;
 type WarningCallback = dyn Fn(&str) + Send + Sync;
 
 /// The options of a load. The default loads every variable, verified, on all cores.

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::{fmt, str::FromStr, sync::Arc};
 
+use crate::options::ProgressCallback;
 use crate::{Error, ErrorKind, Progress, Replacement, Result, threads};
 
 /// A version of the file format, as MATLAB's `save` names it.
@@ -67,8 +68,6 @@ impl FromStr for Deflate {
         }
     }
 }
-
-type ProgressCallback = dyn Fn(Progress) -> ControlFlow<()> + Send + Sync;
 
 /// The options of a save. The default is compressed, on all cores, and synced.
 #[derive(Clone, Default)]

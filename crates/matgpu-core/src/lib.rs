@@ -36,7 +36,7 @@ pub use num_complex::Complex;
 pub use place::place;
 pub use stack::{recurse, stack_left};
 pub use text::{ByteSize, Printable, ShapeText};
-pub use trailer::{ZlibTrailer, join_adler32};
+pub use trailer::ZlibTrailer;
 pub use view::{StoredBox, View};
 
 /// One number for each axis of an array.

@@ -15,15 +15,6 @@ pub struct ZlibTrailer {
 
 const MODULUS: u64 = 65521;
 
-/// The Adler-32 of two runs of bytes end to end, from theirs and the second's length.
-pub fn join_adler32(first: u32, second: u32, second_len: u64) -> u32 {
-    let [[first_low, first_high], [low, high]] =
-        [first, second].map(|sum| [sum & 0xffff, sum >> 16].map(u64::from));
-    let carried = first_low + MODULUS - 1;
-    let high = (first_high + high + second_len % MODULUS * carried) % MODULUS;
-    ((high << 16) + (low + carried) % MODULUS) as u32
-}
-
 impl ZlibTrailer {
     /// Whether the stored sum is that of everything after `prefix`, the stream's first bytes.
     pub fn matches_without(&self, prefix: &[u8]) -> bool {

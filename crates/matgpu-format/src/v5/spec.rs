@@ -10,7 +10,7 @@ use nom::{Parser, branch::alt};
 pub(crate) const FILE_HEADER_LEN: usize = 128;
 pub(crate) const TAG_LEN: u64 = 8;
 /// The payload of `[]` when it is written in full.
-pub(super) const EMPTY_LEN: u64 = 48;
+pub(crate) const EMPTY_LEN: u64 = 48;
 
 /// The flags, two dimensions and an empty name.
 pub(super) const USUAL_HEADER_LEN: usize = 40;

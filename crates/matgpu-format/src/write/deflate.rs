@@ -1,8 +1,9 @@
 //! Deflates on the host: whole zlib streams, or parts of one that threads make side by side.
 
-use adler32furious::Adler32;
 use sirocco::Format;
 use sirocco::deflate::{Encoder, Flush, Level, compress_bound};
+
+use crate::zlib::join_adler32;
 
 /// Noisy data gains little from a search for matches, which makes it up to four times slower.
 /// Repetitive data, such as doubles with few values, needs this level to match zlib's third.
@@ -32,9 +33,10 @@ impl Checksum {
     /// That of these bytes followed by the `next`.
     #[must_use]
     pub fn then(self, next: Self) -> Self {
-        let mut sum = Adler32::from_checksum(self.adler32);
-        sum.combine(Adler32::from_checksum(next.adler32), next.len);
-        Self { adler32: sum.checksum(), len: self.len + next.len }
+        Self {
+            adler32: join_adler32(self.adler32, next.adler32, next.len),
+            len: self.len + next.len,
+        }
     }
 
     /// The end of a zlib stream.

@@ -4,11 +4,13 @@ use matgpu_core::{ByteSize, Error, ErrorKind, Result, Scalar, ShapeText, recurse
 
 use super::{Array, Children, Item, Part, Sink};
 use crate::Fields;
-use crate::v5::spec::{MI_COMPRESSED, MI_INT8, MI_INT32, MI_MATRIX, MI_UINT32, MI_UTF8, MI_UTF16};
+use crate::v5::spec::{
+    self, MI_COMPRESSED, MI_INT8, MI_INT32, MI_MATRIX, MI_UINT32, MI_UTF8, MI_UTF16,
+};
 
 const LARGEST: usize = i32::MAX as usize;
 /// What `[]` takes, with its tag.
-const EMPTY_LEN: usize = 56;
+const EMPTY_LEN: usize = (spec::TAG_LEN + spec::EMPTY_LEN) as usize;
 
 const CELL: u32 = 1;
 const STRUCT: u32 = 2;

@@ -9,6 +9,7 @@ mod index;
 mod input;
 mod parallel;
 
+use adler32furious::{Adler32, adler32};
 use matgpu_core::{Error, Result};
 use sirocco::{Format, inflate};
 
@@ -47,9 +48,10 @@ impl ChunkInflater {
     }
 }
 
-fn adler32(bytes: &[u8]) -> u32 {
-    let mut sum = adler32furious::Adler32::new();
-    sum.update(bytes);
+/// The Adler-32 of two runs of bytes end to end, from theirs and the second's length.
+pub(crate) fn join_adler32(first: u32, second: u32, second_len: u64) -> u32 {
+    let mut sum = Adler32::from_checksum(first);
+    sum.combine(Adler32::from_checksum(second), second_len);
     sum.checksum()
 }
 

@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use matgpu_core::join_adler32;
 use sirocco::Format;
 use sirocco::deflate::{Encoder, Flush, Level};
 
-use super::super::{HISTORY, adler32};
+use super::super::{HISTORY, adler32, join_adler32};
 use crate::Landmarks;
 
 /// A block at which inflating can start.

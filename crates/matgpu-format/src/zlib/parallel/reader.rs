@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use matgpu_core::{Result, ZlibTrailer, join_adler32};
+use matgpu_core::{Result, ZlibTrailer};
 
 use super::{Scratch, Segment, SegmentScheduler, unsuitable};
 use crate::zlib::index::IndexBuilder;
-use crate::zlib::too_short;
+use crate::zlib::{join_adler32, too_short};
 use crate::{Input, Source};
 
 /// The one thread that needs the bytes in order. While it waits, it works as the others do.
