@@ -132,6 +132,55 @@ def variables(rng: Generator, size: int, _number: int) -> Variables:
     return {f"x{n}": np.round(rng.standard_normal((32, 32)), 3) for n in range(size // 8192)}
 
 
+def two_values(rng: Generator, size: int) -> Array:
+    """Doubles that are one of two numbers, so that the stream is all matches."""
+    return np.where(rng.random((size // 8000, 1000)) < 0.5, 0.1, 0.7).T
+
+
+def photos(rng: Generator, size: int) -> Array:
+    """480x640 pictures of three 8-bit colours: soft shapes with grain."""
+    y, x = np.arange(480, dtype="f4"), np.arange(640, dtype="f4")[:, None]
+    stack = rng.integers(0, 7, (max(1, size // (3 * 640 * 480)), 3, 640, 480), dtype="u1")
+    for picture, (a, b, c) in zip(stack, rng.uniform(0.004, 0.05, (len(stack), 3)), strict=True):
+        picture += (120 + 70 * np.sin(a * x + c) * np.cos(b * y) + 40 * np.sin(c * y)).astype("u1")
+    return stack.T
+
+
+def cine(rng: Generator, size: int) -> Array:
+    """K-space of complex singles: samples, lines, 10 coils, 9 slices and 12 frames."""
+    shape = (12, 9, 10, max(1, size // (8 * 12 * 9 * 10 * 448)), 2 * 448)
+    return rng.standard_normal(shape, dtype="f4").view("c8").T
+
+
+def recording(rng: Generator, size: int) -> Array:
+    """64 channels of singles from a 16-bit converter, scaled to microvolts."""
+    counts = eeg(rng, size // 2).T.reshape(-1)
+    volts: Array = counts[: len(counts) // 64 * 64].reshape(-1, 64) * np.float32(0.195)
+    return volts.T
+
+
+def ragged(rng: Generator, size: int) -> Array:
+    """Trials of 32 channels of singles, of about 200 KB each."""
+    lengths = rng.integers(800, 2325, max(1, size // 200_000))
+    each = (rng.standard_normal((length, 32), dtype="f4").T for length in lengths)
+    return np.fromiter(each, object)[None]
+
+
+def events(rng: Generator, _size: int) -> Array:
+    """A struct array of 100,000 elements, with three numbers and two short texts in each."""
+    names = ("latency", "duration", "channel", "type", "code")
+    rows = [
+        (rng.random(), float(n % 9), float(n), ("left", "right")[n % 2], f"S{n % 250}")
+        for n in range(100_000)
+    ]
+    return np.array(rows, [(name, object) for name in names])[None]
+
+
+def file_names(_rng: Generator, _size: int) -> Array:
+    """A cell of 300,000 texts."""
+    return np.array([f"train/class{n % 1000:04}/{n * 7919:011}.jpg" for n in range(300_000)], "O")
+
+
 def leaves(variables: Variables, prefix: str = "") -> Iterator[tuple[str, Array]]:
     """The arrays inside `variables`, named and shaped as `matgpu export` writes them."""
     for name, value in variables.items():

@@ -5,14 +5,11 @@ At the default size it needs 20 GB of disk, and as much memory for the page cach
 """
 
 import argparse
-import io
 import multiprocessing
 import resource
 import shutil
-import struct
 import tempfile
 import time
-import zlib
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
@@ -23,7 +20,6 @@ from typing import Any
 
 import h5py
 import numpy as np
-import scipy.io
 
 import arrays
 import matgpu
@@ -55,22 +51,7 @@ def noise(*shape: int) -> Array:
 
 
 def write_v7(path: Path, array: Array) -> Path:
-    """One stream, of which threads deflate a part each."""
-    plain = io.BytesIO()
-    scipy.io.savemat(plain, {"A": array})
-    data, step = plain.getbuffer()[writers.HEADER_BYTES :], 8 << 20
-
-    def deflate(start: int) -> bytes:
-        raw = zlib.compressobj(6, wbits=-15)
-        ending = zlib.Z_FINISH if start + step >= len(data) else zlib.Z_SYNC_FLUSH
-        return raw.compress(data[start : start + step]) + raw.flush(ending)
-
-    with ThreadPoolExecutor() as threads:
-        parts = [b"\x78\x9c", *threads.map(deflate, range(0, len(data), step))]
-    parts.append(struct.pack(">I", zlib.adler32(data)))
-    writers.v6(path, {})
-    with path.open("ab") as file:
-        file.writelines([struct.pack("=II", writers.MI_COMPRESSED, sum(map(len, parts))), *parts])
+    writers.v7(path, {"A": array})
     return path
 
 

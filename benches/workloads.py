@@ -65,6 +65,17 @@ WORKLOADS = {
     "v73_noise": Workload(writers.v73, one(arrays.noise)),
     "v73_image": Workload(writers.v73, one(arrays.image)),
     "v73_across": Workload(partial(writers.v73, across=True), one(arrays.noise)),
+    # Shaped like public data sets.
+    "v7_two_values": Workload(writers.v7, one(arrays.two_values, 0.53)),
+    "v7_photos": Workload(writers.v7, one(arrays.photos, 0.3)),
+    "v73_photos": Workload(writers.v73, one(arrays.photos, 0.3)),
+    "v73_cine": Workload(partial(writers.v73, across=True), one(arrays.cine, 0.75)),
+    "v7_recording": Workload(writers.v7, one(arrays.recording, 0.5)),
+    "v7_ragged": Workload(writers.v7, one(arrays.ragged, 0.56)),
+    "v73_ragged": Workload(writers.v73_cell, one(arrays.ragged, 0.56)),
+    # For python_api.py.
+    "v7_events": Workload(writers.v7, one(arrays.events), on_request=True),
+    "v7_names": Workload(writers.v7, one(arrays.file_names), on_request=True),
     # Streams unlike those that the inflaters were tuned on; smaller, as some deflate slowly.
     "v7_level1": Workload(partial(writers.v7, level=1), one(arrays.image, 1 / 4)),
     "v7_level9": Workload(partial(writers.v7, level=9), one(arrays.field, 1 / 4)),

@@ -28,16 +28,30 @@ def v6(path: Path, variables: Variables) -> None:
     scipy.io.savemat(path, variables)
 
 
+def deflate_in_parts(data: memoryview, level: int, strategy: int) -> list[bytes]:
+    """One zlib stream. Each thread's part starts with the history of the one before."""
+    step, history = 8 << 20, 32 << 10
+
+    def deflate(start: int) -> bytes:
+        before = data[max(0, start - history) : start]
+        raw = zlib.compressobj(level, wbits=-15, strategy=strategy, zdict=before)
+        ending = zlib.Z_FINISH if start + step >= len(data) else zlib.Z_SYNC_FLUSH
+        return raw.compress(data[start : start + step]) + raw.flush(ending)
+
+    with ThreadPoolExecutor() as threads:
+        parts = threads.map(deflate, range(0, len(data), step))
+        return [b"\x78\x9c", *parts, struct.pack(">I", zlib.adler32(data))]
+
+
 def v7(path: Path, variables: Variables, level: int = 6, strategy: int = 0) -> None:
-    """Compresses here because SciPy offers no choice of level or strategy."""
+    """Compresses here because SciPy offers no choice of level or strategy, and takes one core."""
     v6(path, {})
     with path.open("ab") as file:
         for name, value in variables.items():
             plain = io.BytesIO()
             scipy.io.savemat(plain, {name: value})
-            deflate = zlib.compressobj(level, strategy=strategy)
-            stream = deflate.compress(plain.getbuffer()[HEADER_BYTES:]) + deflate.flush()
-            file.writelines((struct.pack("=II", MI_COMPRESSED, len(stream)), stream))
+            parts = deflate_in_parts(plain.getbuffer()[HEADER_BYTES:], level, strategy)
+            file.writelines([struct.pack("=II", MI_COMPRESSED, sum(map(len, parts))), *parts])
 
 
 @contextmanager
@@ -50,7 +64,8 @@ def create_v73(path: Path) -> Iterator[h5py.File]:
 
 def set_class(dataset: h5py.Dataset) -> h5py.Dataset:
     names = {"float64": "double", "float32": "single", "object": "cell"}
-    name = names.get(dataset.dtype.name, dataset.dtype.name)
+    scalar = dataset.dtype["real"] if dataset.dtype.names else dataset.dtype
+    name = names.get(scalar.name, scalar.name)
     # Without the padding, libmatio 1.5.23 drops the name's last letter.
     dataset.attrs["MATLAB_class"] = np.array(name, f"S{len(name) + 1}")
     return dataset
@@ -61,16 +76,20 @@ def v73_plain(path: Path, variables: Variables) -> None:
         set_class(file.create_dataset("A", data=variables["A"].T))
 
 
-def v73(path: Path, variables: Variables, across: bool = False) -> None:
+def chunk_shape(data: Array, across: bool) -> list[int]:
     """A chunk holds whole columns or, if `across`, a little of each of thousands of columns."""
-    data: Array = variables["A"].T
-    *pages, columns, rows = data.shape
-    if across:
-        width = min(columns, CHUNK_BYTES // data.itemsize)
-        chunks = [width, min(rows, CHUNK_BYTES // data.itemsize // width)]
-    else:
-        width = min(columns, max(1, CHUNK_BYTES // (rows * data.itemsize)))
-        chunks = [1] * len(pages) + [width, rows]
+    chunks, room = [], CHUNK_BYTES // data.itemsize
+    for extent in data.shape if across else data.shape[::-1]:
+        chunks.append(max(1, min(extent, room)))
+        room //= extent
+    return chunks if across else chunks[::-1]
+
+
+def add_deflated(group: h5py.Group, name: str, array: Array, across: bool = False) -> h5py.Dataset:
+    data = np.ascontiguousarray(array.T)
+    if data.dtype.kind == "c":
+        data = data.view([(part, data.real.dtype) for part in ("real", "imag")])
+    chunks = chunk_shape(data, across)
 
     def deflate(corner: Array) -> bytes:
         chunk = np.zeros(chunks, data.dtype)
@@ -80,16 +99,28 @@ def v73(path: Path, variables: Variables, across: bool = False) -> None:
 
     # HDF5 would deflate on one thread, which takes minutes for the largest workload.
     corners = np.array(list(np.ndindex(*-(np.array(data.shape) // -np.array(chunks))))) * chunks
-    with create_v73(path) as file, ThreadPoolExecutor() as threads:
-        options = {"chunks": tuple(chunks), "compression": CHUNK_LEVEL}
-        dataset = set_class(file.create_dataset("A", data.shape, data.dtype, **options))
+    options = {"chunks": tuple(chunks), "compression": CHUNK_LEVEL}
+    dataset = set_class(group.create_dataset(name, data.shape, data.dtype, **options))
+    with ThreadPoolExecutor() as threads:
         for corner, stream in zip(corners, threads.map(deflate, corners), strict=True):
             dataset.id.write_direct_chunk(tuple(corner), stream)
+    return dataset
+
+
+def v73(path: Path, variables: Variables, across: bool = False) -> None:
+    with create_v73(path) as file:
+        add_deflated(file, "A", variables["A"], across)
 
 
 def v73_cell(path: Path, variables: Variables) -> None:
+    """MATLAB compresses no small array."""
     with create_v73(path) as file:
         refs = file.create_group("#refs#")
-        items = enumerate(variables["A"].flat)
-        row = [[set_class(refs.create_dataset(f"{n:x}", data=item.T)).ref] for n, item in items]
+
+        def add(name: str, item: Array) -> h5py.Dataset:
+            if item.nbytes > 4096:
+                return add_deflated(refs, name, item)
+            return set_class(refs.create_dataset(name, data=item.T))
+
+        row = [[add(f"{n:x}", item).ref] for n, item in enumerate(variables["A"].flat)]
         set_class(file.create_dataset("A", data=row, dtype=h5py.ref_dtype))
