@@ -83,6 +83,12 @@ impl MemoryBudget {
             // Earlier arrays may have no pages yet, so a later answer can only lower the figure.
             self.available.fetch_min(free.saturating_add(held.saturating_sub(new)), Relaxed);
         }
+        if needed > self.available.load(Relaxed) {
+            // What is kept for reuse counts as taken.
+            let before = available_memory();
+            crate::release_cached_memory()?;
+            self.available.fetch_add(available_memory().saturating_sub(before), Relaxed);
+        }
         self.check(needed, self.available.load(Relaxed), "the host memory that is available")
     }
 

@@ -1,7 +1,7 @@
 //! Reads from any number of a data set's files, with few of them open at once.
 
 use matgpu_core::{Layout, Result, threads};
-use matgpu_cuda::{HostArray, Pin, Space};
+use matgpu_cuda::{HostArray, Space};
 
 use super::Dataset;
 use crate::read::{self, Request};
@@ -69,14 +69,6 @@ impl Part {
 
 /// A part, and the memory that it fills. Without that it is loaded as a value on the host.
 pub(super) type Read = (Part, Option<(Target<'static>, Layout)>);
-
-/// Where to hold samples on their way to `space`. The GPU can inflate into pinned memory.
-pub(super) fn staging_space(space: Space) -> Space {
-    match space {
-        Space::Device(gpu) | Space::Pinned(gpu, _) => Space::Pinned(gpu, Pin::Auto),
-        Space::Pageable | Space::Mlock => Space::Pageable,
-    }
-}
 
 /// Gives a value in `host` for each read that has no memory, in order.
 pub(super) fn read(

@@ -4,7 +4,7 @@
 use matgpu_core::Result;
 use matgpu_cuda::Space;
 
-use super::files::{self, Part, Run};
+use super::files::{Part, Run};
 use super::groups::{Groups, sum};
 use super::held::{self, Allocation, Held};
 use super::{BatchOptions, Dataset};
@@ -75,7 +75,7 @@ impl MemoryPlan {
         let buffered = if groups.is_some() { sharing(&rest) } else { Vec::new() };
 
         MemoryBudget::new("data to keep in memory", "lower keep_in_memory").borrow(bytes)?;
-        let host = if bytes <= MOST_PINNED { files::staging_space(space) } else { Space::Pageable };
+        let host = if bytes <= MOST_PINNED { space.for_staging() } else { Space::Pageable };
         Ok(Self { kept: read_whole(dataset, &used, &kept, host, options)?, groups, buffered })
     }
 

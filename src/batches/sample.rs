@@ -71,7 +71,7 @@ impl<'a> Finder<'a> {
                 }
             }
         }
-        let values = files::read(self.dataset, &reads, files::staging_space(space), options)?;
+        let values = files::read(self.dataset, &reads, space.for_staging(), options)?;
         let hold = |((part, _), value): (Read, _)| Held {
             run: part.run,
             data: Data::Value(value),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use matgpu_core::{Order, Result};
 
-use super::files::{self, Part, Run};
+use super::files::{Part, Run};
 use super::groups::{Groups, Place};
 use super::held::{self, Allocation, Held};
 use super::{Dataset, Loader};
@@ -43,7 +43,7 @@ impl Window {
         }
         let (keys, parts): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
         let allocation = Allocation {
-            host: files::staging_space(loader.space),
+            host: loader.space.for_staging(),
             // Any transpose is left to the copy into a batch, where a GPU does it for next to nothing.
             order: Order::Column,
             // Pinning is slow, and windows of one size can use each other's memory.

@@ -65,7 +65,7 @@ impl UnfilledArray {
             .map(|raw| Self::of(raw, space))
     }
 
-    pub(crate) fn in_arena(arena: &mut Arena, layout: Layout) -> Result<Self> {
+    pub(crate) fn in_arena(arena: &mut Arena, layout: impl Into<Arc<Layout>>) -> Result<Self> {
         arena.allocate(layout).map(|raw| Self::of(raw, arena.space()))
     }
 

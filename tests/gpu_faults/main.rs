@@ -170,7 +170,8 @@ fn scratch_is_given_back_while_the_arrays_are_kept() {
     let device = Device::take();
     let (before, arrays) = (device.free_when_idle(), 16 * ARRAY_BYTES);
     let loaded = load(&device, &COMPRESSED, 16, &LoadOptions::new().inflate(Inflate::Gpu)).unwrap();
-    matgpu::settle_memory().unwrap();
+    // The cache shrinks 0.1 s after the last drop, and is emptied after 2 s.
+    std::thread::sleep(std::time::Duration::from_secs(1));
     let kept = before.saturating_sub(arrays + device.gpu.memory().unwrap().0);
     println!("kept besides the arrays: {} MiB", kept / MIB);
     assert!(kept <= 256 * MIB, "{kept} bytes are more than the cache may keep");

@@ -61,6 +61,13 @@ impl Entry {
             _ => None,
         }
     }
+
+    /// If it is one stream, a variable that is the column of its inflated bytes.
+    pub fn unparsed(&self) -> Option<Self> {
+        let mut stream = *self.stream()?;
+        stream.is_unparsed = true;
+        Some(Self { location: Location::Stream(stream), ..self.clone() })
+    }
 }
 
 /// What a reader finds at the top level, in file order.

@@ -110,6 +110,7 @@ impl Node {
         {
             recurse(|| last.append(rest));
         }
+        matgpu_core::pages::reserve(children, more.len());
         children.extend(more);
     }
 

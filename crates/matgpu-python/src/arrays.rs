@@ -84,16 +84,23 @@ pub(crate) fn view_as<'py>(
     // Rust makes no further reference. `PyArray_SetBaseObject` takes over the reference to the base.
     unsafe {
         let view = new(dtype, shape, Some(memory))?;
-        let base = Bound::new(py, HostMemory(array))?.into_ptr();
-        // It refers to no object, and visiting thousands takes the collector a tenth of a load.
-        if pyo3::ffi::PyObject_GC_IsTracked(base) != 0 {
-            pyo3::ffi::PyObject_GC_UnTrack(base.cast());
-        }
+        let base = untracked(Bound::new(py, HostMemory(array))?.into_any()).into_ptr();
         match PY_ARRAY_API.PyArray_SetBaseObject(py, view.as_ptr().cast(), base) {
             0 => Ok(view),
             _ => Err(PyErr::fetch(py)),
         }
     }
+}
+
+/// For an object that refers to no other. Visiting thousands takes the collector a tenth of a load.
+pub(crate) fn untracked(object: Bound<'_, PyAny>) -> Bound<'_, PyAny> {
+    // SAFETY: the object is alive, and any tracked object may be untracked.
+    unsafe {
+        if pyo3::ffi::PyObject_GC_IsTracked(object.as_ptr()) != 0 {
+            pyo3::ffi::PyObject_GC_UnTrack(object.as_ptr().cast());
+        }
+    }
+    object
 }
 
 /// A string of UTF-16 units. Half of a surrogate pair stays as it is.

@@ -8,6 +8,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
 use pyo3::types::{PyComplex, PyDict, PyFloat, PyInt, PyTuple, PyType};
+use smallvec::SmallVec;
 
 use crate::arrays::Shape;
 use crate::errors::Translated;
@@ -22,8 +23,8 @@ use crate::{arrays, dlpack};
 pub(crate) struct DeviceArray {
     pub array: Arc<matgpu::DeviceArray>,
     /// The array's own, but for dimensions of 1. Strides are in bytes.
-    shape: Vec<usize>,
-    strides: Vec<usize>,
+    shape: SmallVec<usize, 2>,
+    strides: SmallVec<usize, 2>,
 }
 
 /// An array as other libraries see it. They have no complex integers, so those get a last axis of 2.
@@ -39,15 +40,17 @@ impl DeviceArray {
     pub(crate) fn new(array: Arc<matgpu::DeviceArray>, shape: Shape) -> PyResult<Self> {
         let (shape, strides) = match shape {
             Shape::First(rank) => {
-                (array.shape()[..rank].to_vec(), array.layout().strides()[..rank].to_vec())
+                (array.shape()[..rank].into(), array.layout().strides()[..rank].into())
             }
-            Shape::Like(shape) => (shape.to_vec(), arrays::strides_for(array.layout(), shape)?),
+            Shape::Like(shape) => {
+                (shape.into(), arrays::strides_for(array.layout(), shape)?.into())
+            }
         };
         Ok(Self { array, shape, strides })
     }
 
     pub(crate) fn foreign(&self) -> Foreign {
-        let (mut shape, mut strides) = (self.shape.clone(), self.strides.clone());
+        let (mut shape, mut strides) = (self.shape.to_vec(), self.strides.to_vec());
         let mut element = self.array.element();
         if element.complex && !matches!(element.scalar, Scalar::F32 | Scalar::F64) {
             element = element.scalar.into();
@@ -132,7 +135,7 @@ impl DeviceArray {
         if self.shape == self.array.shape() {
             Ok(view)
         } else {
-            view.call_method1("reshape", (&self.shape,))
+            view.call_method1("reshape", (&self.shape[..],))
         }
     }
 

@@ -27,11 +27,18 @@ use crate::transfer::{Copies, Stage};
 
 /// Gives a walk its bytes, and takes the copies from the pieces that lie among those.
 pub(super) trait PieceSink<'a>: Input {
-    /// Who inflates the bytes, if they are those of a stream.
-    const INFLATER: Option<Inflater>;
-
     /// Whether [`short_data`](Self::short_data) is as quick as reading a header.
     const HAS_SHORT_DATA: bool = false;
+
+    /// Who inflates the bytes, if they are those of a stream.
+    fn inflater(&self) -> Option<Inflater> {
+        Some(Inflater::Cpu)
+    }
+
+    /// The walk has ended.
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// The bytes of a short array, which lie between the headers.
     fn short_data(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
@@ -80,7 +87,7 @@ impl<'a, 'w, S: PieceSink<'a>> Planner<'a, 'w, S> {
             selector: Selector::new(task.requests.iter().map(|(_, request)| &request.steps[..])),
             decoding: Decoding { file: task.file, options: load.options, budget: &load.budget },
             objects: None,
-            outputs: Outputs::new(load, task, S::INFLATER),
+            outputs: Outputs::new(load, task, sink.inflater()),
             routes: Vec::new(),
             has_short_arrays: S::HAS_SHORT_DATA && task.file.version() == Version::V5,
             short: None,
@@ -91,9 +98,12 @@ impl<'a, 'w, S: PieceSink<'a>> Planner<'a, 'w, S> {
     }
 
     /// Ends a walk that found `node`.
-    pub(super) fn finish(self, node: Node) -> (Walked<'a>, S) {
-        let Self { outputs: Outputs { list, reservation, .. }, work, warnings, sink, .. } = self;
-        (Walked { node, outputs: list, work, warnings, reservation }, sink)
+    pub(super) fn finish(self, node: Node) -> Result<(Walked<'a>, S)> {
+        let Self { outputs: Outputs { list, reservation, .. }, work, warnings, mut sink, .. } =
+            self;
+        sink.flush()?;
+        let inflater = sink.inflater();
+        Ok((Walked { node, outputs: list, work, warnings, inflater, reservation }, sink))
     }
 }
 

@@ -131,8 +131,7 @@ impl<'a> Outputs<'a> {
                 None
             }
             None => {
-                let layout =
-                    Layout::new(element, wanted_shape, arrangement, arena.space().pitch_rules())?;
+                let layout = arena.layout(element, wanted_shape, arrangement)?;
                 self.reservation
                     .spend(layout.size_bytes(), !matches!(arena.space(), Space::Device(_)))?;
                 let mut array = UnfilledArray::in_arena(arena, layout)?;

@@ -26,12 +26,6 @@ impl<'a> FileSink<'a> {
         let has_short_data = task.file.version() == Version::V5;
         Self { input: SourceInput::new(task.source()), has_short_data, load, unreported: 0 }
     }
-
-    pub(super) fn report_progress(&mut self) -> Result<()> {
-        let bytes = mem::take(&mut self.unreported);
-        self.load.monitor.expect(bytes as u64);
-        self.load.monitor.advance(bytes)
-    }
 }
 
 impl Input for FileSink<'_> {
@@ -41,13 +35,22 @@ impl Input for FileSink<'_> {
 }
 
 impl<'a> PieceSink<'a> for FileSink<'a> {
-    const INFLATER: Option<Inflater> = None;
     const HAS_SHORT_DATA: bool = true;
+
+    fn inflater(&self) -> Option<Inflater> {
+        None
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let bytes = mem::take(&mut self.unreported);
+        self.load.monitor.expect(bytes as u64);
+        self.load.monitor.advance(bytes)
+    }
 
     fn short_data(&mut self, offset: u64, len: usize) -> Result<&[u8]> {
         self.unreported += len;
         if self.unreported > Work::LONGEST_SHARED_READ {
-            self.report_progress()?;
+            self.flush()?;
         }
         self.input.bytes(offset, len)
     }
@@ -76,6 +79,6 @@ impl<'a> PieceSink<'a> for FileSink<'a> {
                 .clone()
                 .for_each_share(share, &mut |copy| work.add_read(id, whole.with(copy)));
         }
-        if self.unreported > Work::LONGEST_SHARED_READ { self.report_progress() } else { Ok(()) }
+        if self.unreported > Work::LONGEST_SHARED_READ { self.flush() } else { Ok(()) }
     }
 }

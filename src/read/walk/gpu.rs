@@ -25,7 +25,7 @@ pub(super) fn walk_streams<'a>(
 ) -> Result<()> {
     let (mut streams, mut surveys) = (Vec::new(), Vec::new());
     for (index, task) in tasks.iter().enumerate() {
-        let Some(stream) = task.stream() else { continue };
+        let Some(stream) = task.stream().filter(|_| walked[index].is_none()) else { continue };
         surveys.push(match indexed::slot_to_use(load, task).map(|slot| slot.look_up()) {
             Some(Lookup::Ready(_) | Lookup::BeingBuilt) => continue,
             Some(Lookup::Missing(claim)) => Some(Survey::new(load, task, stream, claim)?),
@@ -52,7 +52,7 @@ pub(super) fn walk_streams<'a>(
             let (node, expected) = stream
                 .walk(&mut planner, task.file.catalog().limits(), navigation)
                 .map_err(|error| task.locate(error))?;
-            results[number] = Some((planner.finish(node).0, expected));
+            results[number] = Some((planner.finish(node)?.0, expected));
             match stream::reads_to_end(load, task) {
                 true => inflated
                     .reader
@@ -127,7 +127,9 @@ impl Input for GpuSink<'_, '_, '_, '_> {
 }
 
 impl<'a> PieceSink<'a> for GpuSink<'a, '_, '_, '_> {
-    const INFLATER: Option<Inflater> = Some(Inflater::Gpu);
+    fn inflater(&self) -> Option<Inflater> {
+        Some(Inflater::Gpu)
+    }
 
     fn take(
         &mut self,

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use matgpu_core::{Result, ZlibTrailer};
-use matgpu_cuda::Inflater;
 use matgpu_format::zlib::{HISTORY, IndexBuilder, IndexedInput, SeekIndex};
 use matgpu_format::{ArrayId, CompressedVariable, Input, Landmarks, Navigation};
 
@@ -105,7 +104,7 @@ pub(super) fn walk<'a>(
         catalog.limits(),
         Navigation::Follow(index.landmarks(), catalog.lookups()),
     )?;
-    let (mut walked, sink) = planner.finish(node);
+    let (mut walked, sink) = planner.finish(node)?;
     walked.work.chunks.extend(sink.chunks.into_values());
     Ok(walked)
 }
@@ -125,8 +124,6 @@ impl Input for SpanSink<'_> {
 }
 
 impl<'a> PieceSink<'a> for SpanSink<'a> {
-    const INFLATER: Option<Inflater> = Some(Inflater::Cpu);
-
     fn take(
         &mut self,
         id: ArrayId,

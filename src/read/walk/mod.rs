@@ -1,10 +1,11 @@
 //! Walks each variable once: in the `file` itself, `shared` among threads if it has many values, or
 //! in its stream: as that is inflated on one thread (`stream`), in `parallel` or on the `gpu`, or by
-//! its seek index (`indexed`).
+//! its seek index (`indexed`). A stream of many values is `inflated` first, and then shared.
 
 mod file;
 mod gpu;
 mod indexed;
+mod inflated;
 mod parallel;
 mod shared;
 mod stream;
@@ -21,15 +22,19 @@ use super::plan::Walked;
 use super::request::Task;
 use crate::index::Lookup;
 
+fn is_inflated_whole(task: &&Task) -> bool {
+    task.slot().is_none_or(|slot| slot.ready().is_none())
+}
+
+fn workload<'t>(tasks: impl Iterator<Item = &'t Task<'t>>) -> Workload {
+    tasks
+        .filter(is_inflated_whole)
+        .filter_map(Task::stream)
+        .map(CompressedVariable::sizes)
+        .collect()
+}
+
 pub(super) fn all<'a>(load: &'a Load, tasks: &'a [Task]) -> Result<Vec<Walked<'a>>> {
-    let is_inflated_whole = |task: &&Task| task.slot().is_none_or(|slot| slot.ready().is_none());
-    let workload = |tasks: &mut dyn Iterator<Item = &Task>| -> Workload {
-        tasks
-            .filter(is_inflated_whole)
-            .filter_map(Task::stream)
-            .map(CompressedVariable::sizes)
-            .collect()
-    };
     load.monitor.expect(
         tasks
             .iter()
@@ -40,9 +45,25 @@ pub(super) fn all<'a>(load: &'a Load, tasks: &'a [Task]) -> Result<Vec<Walked<'a
     );
     let is_read_to_end = |task: &&Task| is_inflated_whole(task) && stream::reads_to_end(load, task);
     super::announce::streams(tasks.iter().filter(is_read_to_end));
-    let mut walked: Vec<Option<Walked>> = tasks.iter().map(|_| None).collect();
+    // Where there are as many such variables as threads, each thread takes its own.
+    let is_worth_sharing =
+        tasks.iter().filter(|task| inflated::suits(load, task)).count() * 2 <= load.threads;
+    let walk_inflated = |task| match is_worth_sharing && inflated::suits(load, task) {
+        true => inflated::walk(load, task),
+        false => Ok(None),
+    };
+    each(load, tasks, tasks.iter().map(walk_inflated).collect::<Result<_>>()?)
+}
+
+/// Walks the tasks that are not `walked` yet.
+fn each<'a>(
+    load: &'a Load,
+    tasks: &'a [Task],
+    mut walked: Vec<Option<Walked<'a>>>,
+) -> Result<Vec<Walked<'a>>> {
     let mut fallback = GpuFallback::default();
-    if let Some(gpu) = estimate::gpu_for(load, &workload(&mut tasks.iter()))? {
+    let waiting = tasks.iter().zip(&walked).filter(|(_, one)| one.is_none()).map(|(task, _)| task);
+    if let Some(gpu) = estimate::gpu_for(load, &workload(waiting))? {
         gpu::walk_streams(load, gpu, tasks, &mut walked, &mut fallback)?;
     }
 
@@ -50,7 +71,7 @@ pub(super) fn all<'a>(load: &'a Load, tasks: &'a [Task]) -> Result<Vec<Walked<'a
     // Short ones stay in the order of the file.
     let mut rest: Vec<_> = (0..tasks.len()).filter(|&index| walked[index].is_none()).collect();
     rest.sort_by_key(|&index| Reverse(tasks[index].stream().map_or(0, |stream| stream.len >> 16)));
-    let left = workload(&mut rest.iter().map(|&index| &tasks[index]));
+    let left = workload(rest.iter().map(|&index| &tasks[index]));
     let threads = left.threads(rest.len()).min(load.threads);
     let walk = |queue: &threads::Queue| {
         let mut worker = load.worker();

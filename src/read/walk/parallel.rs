@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 
 use matgpu_core::{ErrorKind, Result, threads};
-use matgpu_cuda::{Inflater, Space, StagingBuffers};
+use matgpu_cuda::{Space, StagingBuffers};
 use matgpu_format::zlib::{Segment, SegmentReader, SegmentScheduler};
 use matgpu_format::{ArrayId, CompressedVariable, Input};
 
@@ -56,7 +56,7 @@ pub(super) fn walk<'a>(
         let mut planner = Planner::new(load, task, worker, sink);
         let (node, expected) =
             stream.walk(&mut planner, task.file.catalog().limits(), navigation)?;
-        let (mut walked, mut sink) = planner.finish(node);
+        let (mut walked, mut sink) = planner.finish(node)?;
         let trailer = sink.reader.finish(expected.longest)?;
         drop(sink);
         stream::verify(load, task, (expected, trailer), &mut walked)?;
@@ -93,7 +93,6 @@ impl Input for SegmentSink<'_, '_, '_> {
 }
 
 impl<'a> PieceSink<'a> for SegmentSink<'_, '_, 'a> {
-    const INFLATER: Option<Inflater> = Some(Inflater::Cpu);
     const HAS_SHORT_DATA: bool = true;
 
     /// An index would keep what `bytes` gives, as a header.

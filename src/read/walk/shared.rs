@@ -2,11 +2,11 @@
 //! the walk of one that holds many values, as that takes longer than reading them.
 
 use matgpu_core::{ErrorKind, Result, threads};
-use matgpu_format::{Node, Share};
+use matgpu_format::{Share, Source};
 
 use super::file::FileSink;
 use crate::read::context::{Load, Worker};
-use crate::read::plan::{Planner, Walked};
+use crate::read::plan::{PieceSink, Planner, Walked};
 use crate::read::request::Task;
 
 /// Walking this many takes as long as starting a thread, and shows that more are likely.
@@ -26,35 +26,44 @@ pub(super) fn walk<'a>(
     let mut planner = Planner::new(load, task, worker, FileSink::new(load, task));
     let pause = may_share.then_some(VALUES_BEFORE_SHARING);
     let (node, rest) = task.file.catalog().walk_front(task.entry, pause, &mut planner)?;
-    let mut walked = finish(planner, node)?;
+    let mut walked = planner.finish(node)?.0;
     let Some(rest) = rest else { return Ok(walked) };
-
-    let shares = rest.divide(threads.min(MOST_SHARES));
-    let parts =
-        threads::map(threads, shares.len(), |index| walk_share(load, task, &shares[index]))?;
-    if parts.iter().any(Option::is_none) {
-        // A walk in order finds the cause, or finds that there is none.
-        drop((walked, parts));
-        return walk(load, task, 1, worker);
+    match walk_shares(load, task, (&rest, task.source()), threads, || FileSink::new(load, task))? {
+        Some(rest) => append(&mut walked, rest),
+        None => {
+            // A walk in order finds the cause, or finds that there is none.
+            drop(walked);
+            return walk(load, task, 1, worker);
+        }
     }
-    parts.into_iter().flatten().for_each(|part| append(&mut walked, part));
     Ok(walked)
 }
 
-/// Gives nothing of a share that cannot be walked by itself.
-fn walk_share<'a>(load: &'a Load, task: &'a Task, share: &Share) -> Result<Option<Walked<'a>>> {
-    let mut worker = load.worker();
-    let mut planner = Planner::new(load, task, &mut worker, FileSink::new(load, task));
-    match share.walk(task.source(), &mut planner).and_then(|node| finish(planner, node)) {
-        Ok(part) => worker.stage.finish().map(|()| Some(part)),
-        Err(error) if error.kind() == ErrorKind::Cancelled => Err(error),
-        Err(_) => Ok(None),
-    }
-}
-
-fn finish<'a>(planner: Planner<'a, '_, FileSink<'a>>, node: Node) -> Result<Walked<'a>> {
-    let (walked, mut sink) = planner.finish(node);
-    sink.report_progress().map(|()| walked)
+/// Divides `values`, which lie in `source`, among threads. It gives nothing if some share cannot be
+/// walked by itself.
+pub(super) fn walk_shares<'a, S: PieceSink<'a>>(
+    load: &'a Load,
+    task: &'a Task,
+    (values, source): (&Share, &dyn Source),
+    threads: usize,
+    sink: impl Fn() -> S + Sync,
+) -> Result<Option<Walked<'a>>> {
+    let shares = values.divide(threads.min(MOST_SHARES));
+    let walk_one = |index: usize| {
+        let mut worker = load.worker();
+        let mut planner = Planner::new(load, task, &mut worker, sink());
+        match shares[index].walk(source, &mut planner).and_then(|node| planner.finish(node)) {
+            Ok((part, _)) => worker.stage.finish().map(|()| Some(part)),
+            Err(error) if error.kind() == ErrorKind::Cancelled => Err(error),
+            Err(_) => Ok(None),
+        }
+    };
+    let parts: Option<Vec<_>> =
+        threads::map(threads, shares.len(), walk_one)?.into_iter().collect();
+    Ok(parts.into_iter().flatten().reduce(|mut all, part| {
+        append(&mut all, part);
+        all
+    }))
 }
 
 /// A share has no chunks, and numbers its arrays from 0.
@@ -69,6 +78,7 @@ fn append<'a>(walked: &mut Walked<'a>, mut share: Walked<'a>) {
         .warnings
         .extend(share.warnings.iter().map(|&(id, text)| (id.map(|id| id + distance), text)));
     walked.node.append(share.node);
+    matgpu_core::pages::reserve(&mut walked.outputs, share.outputs.len());
     walked.outputs.append(&mut share.outputs);
     walked.work.reads.append(&mut share.work.reads);
 }

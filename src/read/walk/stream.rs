@@ -1,7 +1,6 @@
 //! Fills a compressed v7 variable while one thread inflates it.
 
 use matgpu_core::{Result, ZlibTrailer};
-use matgpu_cuda::Inflater;
 use matgpu_format::zlib::StreamInput;
 use matgpu_format::{ArrayId, CompressedVariable, Expected, Navigation};
 
@@ -21,7 +20,7 @@ pub(super) fn walk<'a>(
         Planner::new(load, task, worker, StreamInput::new(&source, stream.offset, stream.len)?);
     let (node, expected) =
         stream.walk(&mut planner, task.file.catalog().limits(), Navigation::Plain)?;
-    let (mut walked, mut input) = planner.finish(node);
+    let (mut walked, mut input) = planner.finish(node)?;
     if reads_to_end(load, task) {
         verify(load, task, (expected, input.finish(expected.longest)?), &mut walked)?;
     }
@@ -49,7 +48,6 @@ pub(super) fn verify(
 }
 
 impl<'a> PieceSink<'a> for StreamInput<'_> {
-    const INFLATER: Option<Inflater> = Some(Inflater::Cpu);
     const HAS_SHORT_DATA: bool = true;
 
     fn take(

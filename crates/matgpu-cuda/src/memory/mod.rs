@@ -121,6 +121,14 @@ impl Space {
         }
     }
 
+    /// Host memory for data on its way here. The GPU can inflate into pinned memory.
+    pub fn for_staging(self) -> Self {
+        match self {
+            Self::Device(gpu) | Self::Pinned(gpu, _) => Self::Pinned(gpu, Pin::Auto),
+            Self::Pageable | Self::Mlock => Self::Pageable,
+        }
+    }
+
     /// The pitches for arrays here.
     pub fn pitch_rules(self) -> PitchRules {
         match self {

@@ -188,7 +188,7 @@ fn run() {
 impl Reclaimer {
     fn free_retired(&mut self) -> Result<()> {
         let mut queue = locked(&QUEUE);
-        self.postponed.append(&mut queue.retired);
+        self.postponed.extend(mem::take(&mut queue.retired));
         queue.taken = mem::replace(&mut queue.waiting, Backlog::NONE);
         let is_urgent = mem::take(&mut queue.is_urgent);
         drop(queue);
@@ -251,7 +251,7 @@ impl Reclaimer {
 }
 
 fn free(unused: &mut Vec<Retired>) -> Result<()> {
-    unused.drain(..).try_for_each(|Retired { gpu, free, .. }| {
+    mem::take(unused).into_iter().try_for_each(|Retired { gpu, free, .. }| {
         gpu.map(Gpu::enter).transpose().map(|_context| free())
     })
 }

@@ -84,6 +84,10 @@ impl Share {
     /// Less would not repay a thread.
     const SHORTEST: u64 = 256 << 10;
 
+    pub(super) fn whole(variable: Cursor, limits: Limits) -> Self {
+        Self { matrix: Matrix(variable), bytes: variable.position..variable.end, limits }
+    }
+
     /// Up to `most` even parts. They divide the limits, so that they cannot pass them together.
     pub fn divide(&self, most: usize) -> Vec<Self> {
         let Range { start, end } = self.bytes;

@@ -1,13 +1,15 @@
 //! A compressed variable: one zlib stream that holds its headers as well as its data.
 
-use matgpu_core::{ByteOrder, Error, Result, ZlibTrailer};
+use matgpu_core::{ByteOrder, Encoding, Error, Result, Scalar, ZlibTrailer};
 
 use super::cursor::{Cursor, Header};
 use super::gaps;
 use super::spec::{MI_MATRIX, TAG_LEN, Tag};
 use super::walk::Walk;
 use crate::zlib::{self, LARGEST_RATIO, StreamInput};
-use crate::{Input, Limits, Navigation, Node, Source, WalkContext};
+use crate::{
+    Input, Kind, Limits, Navigation, Node, Piece, Role, Share, Source, Stored, Visitor, WalkContext,
+};
 
 /// Where a compressed variable is. Whoever inflates it walks it, then verifies it.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +22,8 @@ pub struct CompressedVariable {
     pub inflated_len: u64,
     order: ByteOrder,
     tag: [u8; TAG_LEN as usize],
+    /// Whether a walk gives its inflated bytes, headers and all, as one column.
+    pub(crate) is_unparsed: bool,
 }
 
 /// How long a walked [`CompressedVariable`] must be.
@@ -48,7 +52,8 @@ impl CompressedVariable {
                 matrix.data_type
             )));
         }
-        let stream = Self { offset, len, inflated_len: matrix.end(), order, tag };
+        let stream =
+            Self { offset, len, inflated_len: matrix.end(), order, tag, is_unparsed: false };
         Ok((stream, stream.cursor().header(&mut input)?))
     }
 
@@ -78,6 +83,9 @@ impl CompressedVariable {
         limits: Limits,
         navigation: Navigation<'a>,
     ) -> Result<(Node, Expected)> {
+        if self.is_unparsed {
+            return self.walk_bytes(context.visitor());
+        }
         let mut cursor = self.cursor();
         let mut walk = Walk::new(context, limits);
         walk.navigation = (navigation, self.offset);
@@ -93,6 +101,21 @@ impl CompressedVariable {
                 longest: end.next_multiple_of(8),
             },
         ))
+    }
+
+    fn walk_bytes(&self, visitor: &mut dyn Visitor) -> Result<(Node, Expected)> {
+        let (element, shape) = (Scalar::U8.into(), [self.inflated_len as usize, 1]);
+        let id = visitor.array(Role::Dense, element, &shape)?;
+        let encoding = Encoding::packed(element, self.order);
+        visitor.piece(id, Piece::whole(&shape, encoding, Stored::Plain { offset: 0 }))?;
+        let node = Node { shape: shape.into(), kind: Kind::Dense { element, id: Some(id) } };
+        let shortest = self.inflated_len;
+        Ok((node, Expected { shortest, longest: shortest.next_multiple_of(8) }))
+    }
+
+    /// All its values, to be walked in its inflated bytes.
+    pub fn as_share(&self, limits: Limits) -> Share {
+        Share::whole(Cursor::new(self.order, TAG_LEN..self.inflated_len), limits)
     }
 
     /// Checks, once all is inflated, that it is as long as expected and hides no other variable.

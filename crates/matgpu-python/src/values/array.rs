@@ -65,7 +65,8 @@ impl Exported for HostArray {
 
 impl Exported for matgpu::DeviceArray {
     fn export<'py>(self, py: Python<'py>, shape: Shape) -> Object<'py> {
-        Ok(Bound::new(py, DeviceArray::new(Arc::new(self), shape)?)?.into_any())
+        let array = Bound::new(py, DeviceArray::new(Arc::new(self), shape)?)?;
+        Ok(arrays::untracked(array.into_any()))
     }
 
     fn export_to<'py>(self, adapter: &Bound<'py, PyAny>, shape: Shape) -> Object<'py> {
