@@ -21,7 +21,7 @@ import matgpu
 import writers
 
 LARGE = ["noise", "field", "image", "kspace", "mask"]
-OTHERS = ["sensor", "text", "eeg", "radar", "prices", "random_bytes"]
+OTHERS = ["sensor", "text", "eeg", "radar", "prices", "recording", "photos", "random_bytes"]
 #: The peers are too slow for the whole of a workload.
 SAMPLE = 16 << 20
 

@@ -41,6 +41,7 @@ pub(super) struct Job<'a> {
     pub segments: Vec<Segment<'a>>,
     pub len: usize,
     pub packaging: Packaging,
+    pub has_8_bit_elements: bool,
     /// The GPU that deflates its one array, and the size of an element.
     pub deflater: Option<(Gpu, usize)>,
 }
@@ -54,8 +55,9 @@ impl<'a> Job<'a> {
         }
     }
 
-    pub(super) fn push_array(&mut self, gather: Gather<'a>) {
+    pub(super) fn push_array(&mut self, gather: Gather<'a>, element_size: usize) {
         self.len += gather.len();
+        self.has_8_bit_elements |= element_size == 1;
         self.segments.push(Segment::Array(gather));
     }
 }

@@ -99,7 +99,7 @@ impl<'s, 'a> Pipeline<'s, 'a> {
         if bytes < SMALL_ARRAY && !matches!(self.open.packaging, Packaging::Chunks { .. }) {
             view.gather(cut.scalar, view.shape())
                 .into_iter()
-                .for_each(|all| self.open.push_array(all));
+                .for_each(|all| self.open.push_array(all, size));
             return self.end_full_job();
         }
         self.end_shared_job()?;
@@ -114,7 +114,7 @@ impl<'s, 'a> Pipeline<'s, 'a> {
             let gather = view.sub_box(&ranges).gather(cut.scalar, &padded.collect::<Dims>());
             let mut job =
                 Job { packaging, deflater: deflater.map(|gpu| (gpu, size)), ..Job::default() };
-            job.push_array(gather.expect("no box is empty"));
+            job.push_array(gather.expect("no box is empty"), size);
             self.queue(job)?;
         }
         Ok(())

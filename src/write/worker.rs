@@ -47,10 +47,11 @@ impl Worker {
         let deflater = &mut self.deflater;
         match job.packaging {
             Packaging::Stream { opens, closes } => {
+                deflater.begin(bytes, job.has_8_bit_elements);
                 stream_part(deflater, bytes, opens, closes, turn)
             }
             Packaging::Chunks { len, is_deflated: true } => {
-                deflater.begin(bytes);
+                deflater.begin(bytes, job.has_8_bit_elements);
                 let lens: Vec<_> =
                     bytes.chunks(len).map(|chunk| deflater.add_stream(chunk)).collect();
                 turn.write(deflater.output(), |tail| tail.reserve_chunks(lens))
@@ -131,7 +132,6 @@ fn stream_part(
     closes: bool,
     turn: Turn,
 ) -> Result<()> {
-    deflater.begin(bytes);
     if opens {
         deflater.add_raw(&[0; TAG_LEN]);
         deflater.add_raw(&ZLIB_HEADER);

@@ -1,12 +1,12 @@
 // Turns a unit into tokens, 32 positions at a step.
 //
-// Each lane tries the element before its position, and the last place at which the same 4 (for narrow elements 3), 8 or 24
-// bytes were seen. The long keys stand in for zlib's chains: wide numbers with few distinct values
+// Each lane tries the element before its position, and the last place at which the same 4, 8, 16 or 24 bytes were seen;
+// for narrow elements, 3, 4, 8 or 24. The long keys stand in for zlib's chains: wide numbers with few distinct values
 // share short keys everywhere.
 #pragma once
 #include "deflate/records.cuh"
 
-constexpr u32 TABLES = 3, TABLE_BITS = 12;
+constexpr u32 TABLES = 4, TABLE_BITS = 12;
 // A lane measures a match this far. The whole warp extends one that is chosen.
 constexpr u32 MEASURED = 32;
 
@@ -29,14 +29,19 @@ __device__ inline u32 lanes_below(u32 lane) { return lane < WARP ? (1u << lane) 
 // Enters this lane's position in each table, and gives the distances to the entries before it.
 __device__ inline void look_up(const Batch& batch, Tables& tables, const u64 (&words)[MEASURED / 8], u32 position, u32 end, u32* distances) {
     constexpr u64 ODD = 0x9e3779b97f4a7c15;
-    const u64 keys[TABLES] = {words[0] << (batch.element_size < 4 ? 40 : 32), words[0], ((words[0] * ODD >> 7) + words[1]) * ODD + (words[2] >> 17 | words[2] << 47)};
-    const u32 key_lens[TABLES] = {4, 8, 24};
+    const bool is_narrow = batch.element_size < 4;
+    const u64 two_words = (words[0] * ODD >> 7) + words[1];
+    const u64 keys[TABLES] = {words[0] << (is_narrow ? 40 : 32), words[0], is_narrow ? words[0] << 32 : two_words,
+                              two_words * ODD + (words[2] >> 17 | words[2] << 47)};
+    const u32 key_lens[TABLES] = {4, 8, 16, 24};
     u32 hashes[TABLES], peers[TABLES];
 #pragma unroll
     for (u32 table = 0; table < TABLES; table++) {
         // Wide numbers repeat whole, so their other positions would only crowd those out of the tables.
-        // The longest key is spared, as a match that ends inside a number is followed from there.
-        const bool is_aligned = table == TABLES - 1 || batch.element_size < 4 || position % (batch.element_size < 8 ? 4 : 8) == 0;
+        // The longest key is spared, as a match that ends inside a number is followed from there. So is the
+        // shortest for doubles, as rounded ones share parts of their fractions.
+        const bool is_spared = is_narrow || table == TABLES - 1 || (table == 0 && batch.element_size >= 8);
+        const bool is_aligned = is_spared || position % (batch.element_size < 8 ? 4 : 8) == 0;
         const bool has_key = is_aligned && position + key_lens[table] <= end;
         hashes[table] = (keys[table] ^ keys[table] >> 29) * ODD >> (64 - TABLE_BITS);
         peers[table] = __match_any_sync(ALL_LANES, has_key ? hashes[table] : ~0u);
@@ -82,7 +87,7 @@ __device__ inline Match best_match(const Batch& batch, Tables& tables, u32 posit
             if (len == 8 * word) len += equal_bytes(words[word] ^ word_at(batch.input, position - distances[i] + len));
         }
         len = min(len, end - min(position, end));
-        const int gain = 5 * int(len) - (32 - __clz(distances[i])) - 4;
+        const int gain = (batch.element_size == 1 ? 6 : 5) * int(len) - (32 - __clz(distances[i])) - 4;
         if (len >= SHORTEST_MATCH && gain > best.gain) best = {len, distances[i], gain};
     }
     return best;

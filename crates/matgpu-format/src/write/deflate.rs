@@ -58,9 +58,10 @@ pub struct Deflater {
 
 impl Deflater {
     /// Forgets its output, and chooses the level for `input` by deflating a sample of it.
-    pub fn begin(&mut self, input: &[u8]) {
+    /// Photographs look noisy, but their short matches are worth a tenth of their size.
+    pub fn begin(&mut self, input: &[u8], has_8_bit_elements: bool) {
         const SAMPLE: usize = 16 << 10;
-        (self.len, self.is_noisy) = (0, input.len() >= 8 * SAMPLE);
+        (self.len, self.is_noisy) = (0, input.len() >= 8 * SAMPLE && !has_8_bit_elements);
         if self.is_noisy {
             self.add_part(&input[input.len() / 2..][..SAMPLE], true);
             (self.len, self.is_noisy) = (0, self.len > SAMPLE / 2);
