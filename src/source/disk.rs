@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use matgpu_core::{Error, Result};
 use matgpu_format::{ReadAhead, Source};
 
-use crate::sys::prefetch::Prefetcher;
+use crate::sys::prefetch;
 use crate::sys::stamp::Stamp;
 
 thread_local! {
@@ -29,7 +29,6 @@ pub(crate) struct DiskFile {
 struct Direct {
     file: File,
     size: u64,
-    prefetcher: Prefetcher,
 }
 
 pub(crate) fn changed() -> Error {
@@ -39,8 +38,7 @@ pub(crate) fn changed() -> Error {
 impl DiskFile {
     pub(crate) fn new(file: File, metadata: &Metadata) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        let direct =
-            Arc::new(Direct { file, size: metadata.len(), prefetcher: Prefetcher::default() });
+        let direct = Arc::new(Direct { file, size: metadata.len() });
         Self { id: NEXT_ID.fetch_add(1, Relaxed), direct, stamp: Stamp::new(metadata) }
     }
 
@@ -92,7 +90,7 @@ impl Source for Direct {
         matgpu_format::check_range(self.size(), offset, buffer.len() as u64)?;
         let is_short = buffer.len() <= ReadAhead::CHEAP_LEN;
         let mut read = || self.file.read_exact_at(buffer, offset);
-        let result = if is_short { self.prefetcher.read(&self.file, offset, read) } else { read() };
+        let result = if is_short { prefetch::short_read(&self.file, offset, read) } else { read() };
         result.map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => changed().at(offset),
             _ => Error::from(error).at(offset),

@@ -2,9 +2,9 @@
 //!
 //! By itself it follows only reads without gaps, so each header of thousands would wait for the disk.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::num::NonZero;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Advice, fadvise};
@@ -19,42 +19,44 @@ const EVIDENCE: (u64, u64) = (8, 24);
 const STEP: u64 = 128 << 10;
 const LONGEST_LEAD: u64 = 16 << 20;
 
-/// Threads that read one file at once only break each other's runs.
-#[derive(Default)]
-pub(crate) struct Prefetcher {
-    last_offset: AtomicU64,
-    /// That the present run of short hops waits for the disk, and where it became enough.
-    evidence: AtomicU64,
-    start: AtomicU64,
-    advised_end: AtomicU64,
+thread_local! {
+    /// Each thread hops through a part of its own.
+    static RUN: Cell<Run> = Cell::default();
 }
 
-impl Prefetcher {
-    pub(crate) fn read<T>(&self, file: &File, offset: u64, read: impl FnOnce() -> T) -> T {
-        if offset.abs_diff(self.last_offset.swap(offset, Relaxed)) > LONGEST_HOP {
-            self.evidence.store(0, Relaxed);
-        } else if self.evidence.load(Relaxed) < EVIDENCE.1 {
-            let (began, result) = (Instant::now(), read());
-            let is_slow = began.elapsed() > DISK_LATENCY;
-            // A thread that was preempted has a slow read now and then.
-            self.evidence.update(Relaxed, Relaxed, |count| {
-                if is_slow { count + EVIDENCE.0 } else { count.saturating_sub(1) }
-            });
-            self.start.store(offset, Relaxed);
-            self.advised_end.store(offset, Relaxed);
-            return result;
-        } else {
-            let lead =
-                (4 * offset.saturating_sub(self.start.load(Relaxed))).clamp(STEP, LONGEST_LEAD);
-            while self.advised_end.load(Relaxed) < offset + lead {
-                let _ = fadvise(
-                    file,
-                    self.advised_end.fetch_add(STEP, Relaxed),
-                    NonZero::new(STEP),
-                    Advice::WillNeed,
-                );
-            }
+/// Short hops, one after another.
+#[derive(Clone, Copy, Default)]
+struct Run {
+    last_offset: u64,
+    /// That it waits for the disk, and where that became enough.
+    evidence: u64,
+    start: u64,
+    advised_end: u64,
+}
+
+/// Runs `read`, which reads a little of `file` at `offset`.
+pub(crate) fn short_read<T>(file: &File, offset: u64, read: impl FnOnce() -> T) -> T {
+    let mut run = RUN.get();
+    let result = if offset.abs_diff(run.last_offset) > LONGEST_HOP {
+        run.evidence = 0;
+        read()
+    } else if run.evidence < EVIDENCE.1 {
+        let (began, result) = (Instant::now(), read());
+        // A thread that was preempted has a slow read now and then.
+        run.evidence = match began.elapsed() > DISK_LATENCY {
+            true => run.evidence + EVIDENCE.0,
+            false => run.evidence.saturating_sub(1),
+        };
+        (run.start, run.advised_end) = (offset, offset);
+        result
+    } else {
+        let lead = (4 * offset.saturating_sub(run.start)).clamp(STEP, LONGEST_LEAD);
+        while run.advised_end < offset + lead {
+            let _ = fadvise(file, run.advised_end, NonZero::new(STEP), Advice::WillNeed);
+            run.advised_end += STEP;
         }
         read()
-    }
+    };
+    RUN.set(Run { last_offset: offset, ..run });
+    result
 }

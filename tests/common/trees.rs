@@ -24,6 +24,12 @@ impl Trees {
         w.file(&[w.structure("s", &[1, 1], &["a", "x", "b"], &fields), w.text("last", "end")])
     }
 
+    /// A variable `c`, whose header shows that it has many values.
+    pub(crate) fn long_cell(&self, rng: &mut Rng) -> Vec<u8> {
+        let cells: Vec<_> = (0..5000).map(|_| self.value(rng, 2)).collect();
+        self.writer.cell("c", &[1, cells.len()], &cells)
+    }
+
     fn value(&self, rng: &mut Rng, depth: usize) -> Vec<u8> {
         let w = self.writer;
         if depth == 0 || rng.bool() {

@@ -103,6 +103,17 @@ fn threads_that_share_a_walk_fill_every_array_even_if_it_must_be_repeated() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn threads_share_the_walk_of_a_stream_that_either_processor_has_inflated() {
+    let cell = Trees { writer: Writer::V7, overstates: None }.long_cell(&mut Rng::with_seed(12));
+    let file = MatFile::from_bytes(Writer::V7.file(&[cell])).unwrap();
+    for inflate in [Inflate::Cpu, Inflate::Gpu] {
+        let options = LoadOptions::new().threads(8).inflate(inflate);
+        load_and_compare(&file, &options, &format!("{inflate:?}"));
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn every_fixture_reaches_the_host_through_the_gpus_inflater() {
     let options = LoadOptions::new().inflate(Inflate::Gpu);
     for name in expected::files() {

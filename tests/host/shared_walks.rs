@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use matgpu::{ErrorKind, Limits, LoadOptions, MatFile, Source};
+use matgpu::{ErrorKind, Format, Limits, LoadOptions, MatFile, SaveOptions, Source, save_mat_with};
 
 use crate::common::level5::Writer;
 use crate::common::trees::Trees;
 use crate::common::{expected, seeded};
-use crate::support::{Logged, selecting, try_load};
+use crate::support::{Logged, load, selecting, try_load};
 
 const SOUND: Trees = Trees { writer: Writer::V6, overstates: None };
 
@@ -53,6 +53,42 @@ fn threads_change_no_message() {
         !check_alike(&file, &LoadOptions::new(), rng.usize(2..=8))
     });
     assert!(refused.count() >= 10);
+}
+
+#[test]
+fn threads_change_no_value_or_message_of_a_compressed_variable() {
+    let rng = &mut seeded(5);
+    for (overstates, big_endian) in [(None, false), (None, true), (Some(3000), false)] {
+        let writer = Writer { big_endian, ..Writer::V7 };
+        let cell = Trees { writer, overstates }.long_cell(rng);
+        let mut file = writer.file(std::slice::from_ref(&cell));
+        assert!(check_alike(&file, &LoadOptions::new(), rng.usize(2..=8)));
+        *file.last_mut().unwrap() ^= 1;
+        assert!(!check_alike(&file, &LoadOptions::new(), 4));
+        for _ in 0..5 {
+            let mut damaged = cell.clone();
+            damaged[rng.usize(..cell.len()) / 4 * 4] ^= 1 << rng.u8(..8);
+            check_alike(&writer.file(&[damaged]), &LoadOptions::new(), rng.usize(2..=8));
+        }
+    }
+}
+
+#[test]
+fn threads_change_no_value_or_message_in_v73() {
+    let (rng, folder) = (&mut seeded(6), tempfile::tempdir().unwrap());
+    let (path, values) = (folder.path().join("trees.mat"), load(&SOUND.file(rng)));
+    save_mat_with(&path, values.iter(), &SaveOptions::new().format(Format::V73)).unwrap();
+    let sound = std::fs::read(path).unwrap();
+    for threads in 2..=8 {
+        assert!(check_alike(&sound, &LoadOptions::new(), threads));
+    }
+    assert!(check_alike(&sound, &selecting(&["s", "s.b{7}", "s.a(1:3:2000)"]), 4));
+    let refused = (0..10).filter(|_| {
+        let (mut file, at) = (sound.clone(), rng.usize(sound.len() / 3..sound.len() * 2 / 3));
+        file[at..at + 200].fill(0xff);
+        MatFile::from_bytes(file.clone()).is_ok() && !check_alike(&file, &LoadOptions::new(), 5)
+    });
+    assert!(refused.count() >= 5);
 }
 
 #[test]

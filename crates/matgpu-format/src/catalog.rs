@@ -255,7 +255,7 @@ impl Catalog {
         match &entry.location {
             Location::Level4(matrix) => matrix.walk(self.source(), visitor),
             Location::Hdf5(variable) => {
-                variable.walk(self.source(), self.limits, &self.lookups, visitor)
+                Ok(variable.walk(self.source(), self.limits, &self.lookups, None, visitor)?.0)
             }
             Location::Matrix(matrix) => {
                 let context =
@@ -280,6 +280,9 @@ impl Catalog {
         match (&entry.location, &entry.head) {
             (Location::Matrix(matrix), Ok(_)) => {
                 matrix.walk(self.source(), self.limits, &self.lookups, pause, context)
+            }
+            (Location::Hdf5(variable), Ok(_)) => {
+                variable.walk(self.source(), self.limits, &self.lookups, pause, context.visitor())
             }
             _ => Ok((self.walk(entry, context.visitor())?, None)),
         }

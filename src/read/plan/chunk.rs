@@ -12,6 +12,7 @@ use crate::transfer::{Copies, TargetedCopy};
 pub(crate) enum Chunk<'a> {
     /// Its copies are planned only when it is decoded, which many threads do.
     InGrid {
+        id: ArrayId,
         grid: Arc<Grid<'a>>,
         origin: Dims,
         offset: u64,
@@ -26,7 +27,6 @@ pub(crate) enum Chunk<'a> {
 
 /// What the chunks of one array have in common.
 pub(crate) struct Grid<'a> {
-    id: ArrayId,
     routes: Vec<Route<'a>>,
     extent: Dims,
     encoding: Encoding,
@@ -52,14 +52,13 @@ impl<'a> Chunk<'a> {
             unreachable!("only a filtered piece is a chunk");
         };
         let grid = match before {
-            Some(Self::InGrid { grid, .. })
-                if (grid.id, &grid.extent, grid.encoding, &grid.filters)
+            Some(Self::InGrid { id: own, grid, .. })
+                if (*own, &grid.extent, grid.encoding, &grid.filters)
                     == (id, &extent, encoding, &filters) =>
             {
                 grid.clone()
             }
             _ => Arc::new(Grid {
-                id,
                 routes: routes.cloned().collect(),
                 extent,
                 encoding,
@@ -67,14 +66,21 @@ impl<'a> Chunk<'a> {
                 decoded_len,
             }),
         };
-        Self::InGrid { grid, origin, offset, len }
+        Self::InGrid { id, grid, origin, offset, len }
     }
 
     /// The arrays that it fills, of which there is at least one.
     pub(crate) fn ids(&self) -> &[ArrayId] {
         match self {
-            Self::InGrid { grid, .. } => std::slice::from_ref(&grid.id),
+            Self::InGrid { id, .. } => std::slice::from_ref(id),
             Self::Span { ids, .. } => ids,
+        }
+    }
+
+    pub(crate) fn shift_ids(&mut self, distance: usize) {
+        match self {
+            Self::InGrid { id, .. } => *id += distance,
+            Self::Span { ids, .. } => ids.iter_mut().for_each(|id| *id += distance),
         }
     }
 

@@ -66,13 +66,14 @@ pub(super) fn walk_shares<'a, S: PieceSink<'a>>(
     }))
 }
 
-/// A share has no chunks, and numbers its arrays from 0.
+/// A share numbers its arrays from 0.
 fn append<'a>(walked: &mut Walked<'a>, mut share: Walked<'a>) {
     walked.reservation.absorb(&mut share.reservation);
     let distance = walked.outputs.len();
     share.node.shift_ids(distance);
     share.outputs.iter_mut().for_each(|output| output.id += distance);
     share.work.reads.iter_mut().for_each(|read| read.id += distance);
+    share.work.chunks.iter_mut().for_each(|chunk| chunk.shift_ids(distance));
     share.warnings.retain(|(_, new)| walked.warnings.iter().all(|(_, earlier)| earlier != new));
     walked
         .warnings
@@ -81,4 +82,5 @@ fn append<'a>(walked: &mut Walked<'a>, mut share: Walked<'a>) {
     matgpu_core::pages::reserve(&mut walked.outputs, share.outputs.len());
     walked.outputs.append(&mut share.outputs);
     walked.work.reads.append(&mut share.work.reads);
+    walked.work.chunks.append(&mut share.work.chunks);
 }

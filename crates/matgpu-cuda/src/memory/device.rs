@@ -3,7 +3,7 @@
 //! Freeing into a pool waits for nothing and blocks no one, and the driver takes what a pool does
 //! not use back for any other allocation in the process, such as PyTorch's.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use cudarc::driver::sys::{
     self, CUdevice_attribute, CUmemLocation, CUmemLocationType, CUmemPool_attribute as Attribute,
@@ -53,7 +53,12 @@ pub(crate) struct DevicePool {
     raw: sys::CUmemoryPool,
     /// It runs nothing else, so waiting for it takes no time.
     stream: sys::CUstream,
+    /// Small blocks that were dropped, each with its size. Even a pool takes a third of a small load.
+    spare: Mutex<Vec<(u64, usize)>>,
 }
+
+const MOST_SPARE_BLOCKS: usize = 8;
+const LARGEST_SPARE_BLOCK: usize = 256 << 10;
 
 // SAFETY: any thread may use a pool and a stream.
 unsafe impl Send for DevicePool {}
@@ -62,7 +67,8 @@ unsafe impl Sync for DevicePool {}
 
 impl DevicePool {
     pub(crate) fn new(context: Context, ordinal: usize) -> Result<Self> {
-        let mut pool = Self { raw: std::ptr::null_mut(), stream: create_stream()? };
+        let mut pool =
+            Self { raw: std::ptr::null_mut(), stream: create_stream()?, spare: Mutex::default() };
         if context.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 0 {
             return Ok(pool);
         }
@@ -107,6 +113,14 @@ impl DevicePool {
         Ok(pool)
     }
 
+    fn spare(&self) -> MutexGuard<'_, Vec<(u64, usize)>> {
+        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn take_spare(&self, len: usize) -> Option<u64> {
+        Some(self.spare().extract_if(.., |spare| spare.1 == len).next()?.0)
+    }
+
     fn allocate(&self, len: usize) -> Result<u64> {
         // SAFETY: the pool and its stream are alive. Once that is idle, any stream may use the memory.
         let allocate = |address: &mut u64| unsafe {
@@ -144,6 +158,10 @@ impl DevicePool {
 
     /// Gives all but `kept` of the unused bytes back to the device, for other processes too.
     pub(super) fn trim(&self, kept: usize) {
+        if kept == 0 {
+            // SAFETY: a block is spare only once no work can be using it.
+            self.spare().drain(..).for_each(|(address, _)| unsafe { self.free(address) });
+        }
         if self.unused_bytes() > kept {
             // SAFETY: the pool is alive, as it has bytes.
             let _ = unsafe { api::cuMemPoolTrimTo(self.raw, self.used_bytes() + kept) };
@@ -162,25 +180,35 @@ impl DevicePool {
     }
 }
 
-/// Dropping it frees the memory at once.
+/// Dropping it lets the next allocation have the memory at once.
 pub(super) struct DeviceAllocation {
     pub gpu: Gpu,
     pub address: usize,
+    len: usize,
 }
 
 impl DeviceAllocation {
     pub(super) fn new(gpu: Gpu, len: usize) -> Result<Self> {
         // Whole steps of the alignment keep the next allocation aligned.
         let padded = len.next_multiple_of(gpu.properties().texture_alignment);
-        Ok(Self { gpu, address: with_room(gpu, len, || gpu.pool().allocate(padded))? as usize })
+        let allocate =
+            || gpu.pool().take_spare(padded).map_or_else(|| gpu.pool().allocate(padded), Ok);
+        Ok(Self { gpu, address: with_room(gpu, len, allocate)? as usize, len: padded })
     }
 }
 
 impl Drop for DeviceAllocation {
     fn drop(&mut self) {
-        if let Ok(_context) = self.gpu.enter() {
+        let Ok(_context) = self.gpu.enter() else { return };
+        let (pool, mut surplus) = (self.gpu.pool(), Some((self.address as u64, self.len)));
+        if self.len <= LARGEST_SPARE_BLOCK {
+            let mut spare = pool.spare();
+            spare.extend(surplus);
+            surplus = (spare.len() > MOST_SPARE_BLOCKS).then(|| spare.remove(0));
+        }
+        if let Some((address, _)) = surplus {
             // SAFETY: a `Block` drops its allocation only when no work can be using it.
-            unsafe { self.gpu.pool().free(self.address as u64) }
+            unsafe { pool.free(address) }
         }
     }
 }

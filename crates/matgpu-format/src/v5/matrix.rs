@@ -11,6 +11,7 @@ use super::cursor::Cursor;
 use super::gaps;
 use super::walk::Walk;
 use crate::lookups::Key;
+use crate::share::{self, Share};
 use crate::visitor::{Separate, TopOnly};
 use crate::{Landmarks, Limits, Lookups, Navigation, Node, Source, SourceInput, WalkContext};
 
@@ -20,10 +21,9 @@ pub(crate) struct Matrix(pub(super) Cursor);
 
 /// The values of a variable that start in a range of the file.
 #[derive(Clone, Debug)]
-pub struct Share {
+pub(crate) struct Values {
     matrix: Matrix,
     bytes: Range<u64>,
-    limits: Limits,
 }
 
 impl Matrix {
@@ -49,13 +49,17 @@ impl Matrix {
             }
             None => {
                 walk.extent.pause =
-                    pause.map(|values| (values, self.0.end.saturating_sub(Share::SHORTEST)))
+                    pause.map(|values| (values, self.0.end.saturating_sub(Values::SHORTEST)))
             }
         }
         let node = self.describe(source, &mut walk)?;
         let bytes = walk.extent.bytes.end..walk.extent.wanted_end.min(self.0.end);
-        let rest = Share { matrix: self, bytes, limits: walk.allowance.left() };
+        let rest = self.share(bytes, walk.allowance.left());
         Ok((node, walk.extent.has_ended.then_some(rest)))
+    }
+
+    pub(super) fn share(self, bytes: Range<u64>, limits: Limits) -> Share {
+        Share { values: share::Values::Level5(Values { matrix: self, bytes }), limits }
     }
 
     /// Its landmarks, and the bytes that they take.
@@ -80,29 +84,25 @@ impl Matrix {
     }
 }
 
-impl Share {
+impl Values {
     /// Less would not repay a thread.
     const SHORTEST: u64 = 256 << 10;
 
-    pub(super) fn whole(variable: Cursor, limits: Limits) -> Self {
-        Self { matrix: Matrix(variable), bytes: variable.position..variable.end, limits }
-    }
-
-    /// Up to `most` even parts. They divide the limits, so that they cannot pass them together.
-    pub fn divide(&self, most: usize) -> Vec<Self> {
+    pub(crate) fn divide(&self, most: usize) -> impl Iterator<Item = Self> {
         let Range { start, end } = self.bytes;
         let count = ((end - start) / Self::SHORTEST).clamp(1, most as u64);
         let step = (end - start).div_ceil(count);
-        let limits = self.limits.divided(count as usize);
-        let part = |first| Self { bytes: first..first + step, limits, ..*self };
-        (start..end).step_by(step as usize).map(part).collect()
+        let part = move |first| Self { bytes: first..first + step, ..*self };
+        (start..end).step_by(step as usize).map(part)
     }
 
-    /// Describes its values, inside the containers that lead to them. `context` gives the file's bytes.
-    ///
-    /// A failure may be no fault of the file. Only a walk of the whole variable tells.
-    pub fn walk(&self, source: &dyn Source, context: &mut dyn WalkContext) -> Result<Node> {
-        let mut walk = Walk::new(context, self.limits);
+    pub(crate) fn walk(
+        &self,
+        source: &dyn Source,
+        limits: Limits,
+        context: &mut dyn WalkContext,
+    ) -> Result<Node> {
+        let mut walk = Walk::new(context, limits);
         walk.extent.bytes = self.bytes.clone();
         let node = self.matrix.describe(source, &mut walk)?;
         if walk.extent.has_false_length {

@@ -17,7 +17,7 @@ use matgpu_core::{ByteOrder, Error, ErrorKind, Result, Scalar};
 use self::cursor::{Cursor, Header};
 pub use self::landmarks::{Landmarks, Navigation};
 pub(crate) use self::matrix::Matrix;
-pub use self::matrix::Share;
+pub(crate) use self::matrix::Values;
 pub(crate) use self::objects::SubsystemCells;
 use self::spec::{Class, MI_COMPRESSED, MI_MATRIX, TAG_LEN, Tag};
 pub(crate) use self::spec::{FILE_HEADER_LEN, FileHeader};

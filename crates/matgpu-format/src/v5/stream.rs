@@ -4,6 +4,7 @@ use matgpu_core::{ByteOrder, Encoding, Error, Result, Scalar, ZlibTrailer};
 
 use super::cursor::{Cursor, Header};
 use super::gaps;
+use super::matrix::Matrix;
 use super::spec::{MI_MATRIX, TAG_LEN, Tag};
 use super::walk::Walk;
 use crate::zlib::{self, LARGEST_RATIO, StreamInput};
@@ -115,7 +116,8 @@ impl CompressedVariable {
 
     /// All its values, to be walked in its inflated bytes.
     pub fn as_share(&self, limits: Limits) -> Share {
-        Share::whole(Cursor::new(self.order, TAG_LEN..self.inflated_len), limits)
+        let bytes = TAG_LEN..self.inflated_len;
+        Matrix(Cursor::new(self.order, bytes.clone())).share(bytes, limits)
     }
 
     /// Checks, once all is inflated, that it is as long as expected and hides no other variable.

@@ -6,6 +6,7 @@
 mod arrays;
 mod attributes;
 mod elements;
+mod extent;
 mod hdf5;
 mod pieces;
 mod subsystem;
@@ -14,10 +15,12 @@ mod walk;
 use matgpu_core::{Error, Result};
 
 pub(crate) use self::elements::each_run;
+use self::extent::Extent;
 use self::hdf5::{Link, MetadataReader, Object, Referent, Superblock};
 pub(crate) use self::subsystem::SubsystemCells;
 use self::walk::Walk;
 use crate::catalog::{Entry, Listing, Location};
+use crate::share::{self, Share};
 use crate::source::check_range;
 use crate::{Limits, Lookups, Node, Source, Visitor, identify};
 
@@ -33,16 +36,53 @@ pub(crate) struct Variable {
 }
 
 impl Variable {
+    /// With `pause`, it stops after about as long as that many values take in Level 5, if much is
+    /// left, and gives the rest.
     pub(crate) fn walk(
         &self,
         source: &dyn Source,
         limits: Limits,
         lookups: &Lookups,
+        pause: Option<usize>,
         visitor: &mut dyn Visitor,
-    ) -> Result<Node> {
+    ) -> Result<(Node, Option<Share>)> {
+        const SLOWDOWN: usize = 8;
         let mut metadata = MetadataReader::new(source, &self.superblock);
         metadata.lookups = visitor.is_selective().then_some(lookups);
-        Walk::new(&metadata, limits, visitor).describe(self.target)
+        let pause = pause.filter(|_| !visitor.is_selective()).map(|values| values / SLOWDOWN);
+        let mut walk = Walk::new(&metadata, limits, visitor);
+        walk.extent = Extent::pausing(pause);
+        let node = walk.describe(self.target)?;
+        let rest = walk.extent.has_ended.then(|| Share {
+            values: share::Values::Hdf5(Values { variable: *self, extent: walk.extent }),
+            limits: walk.allowance.left(),
+        });
+        Ok((node, rest))
+    }
+}
+
+/// Some of the values of a variable.
+#[derive(Clone, Debug)]
+pub(crate) struct Values {
+    variable: Variable,
+    extent: Extent,
+}
+
+impl Values {
+    pub(crate) fn divide(&self, most: usize) -> impl Iterator<Item = Self> {
+        self.extent.divide_rest(most).map(|extent| Self { extent, ..*self })
+    }
+
+    pub(crate) fn walk(
+        &self,
+        source: &dyn Source,
+        limits: Limits,
+        visitor: &mut dyn Visitor,
+    ) -> Result<Node> {
+        let metadata = MetadataReader::new(source, &self.variable.superblock);
+        let mut walk = Walk::new(&metadata, limits, visitor);
+        walk.extent = self.extent.clone();
+        walk.describe(self.variable.target)
     }
 }
 

@@ -126,12 +126,12 @@ impl Grid<'_> {
             else {
                 break;
             };
+            let is_in_layer = |chunk: &Chunk| chunk.origin[axis] == start;
+            // Most layers are one chunk, and a search would go all over a long list.
+            let is_alone = axis == 0 || !rest.get(1).is_some_and(is_in_layer);
             let layer;
-            (layer, rest) = rest.split_at(if axis == 0 {
-                1
-            } else {
-                rest.partition_point(|chunk| chunk.origin[axis] == start)
-            });
+            (layer, rest) =
+                rest.split_at(if is_alone { 1 } else { rest.partition_point(is_in_layer) });
             self.fill(axis, covered..start)?;
             covered = (start + step).min(whole.end);
             if axis == 0 {

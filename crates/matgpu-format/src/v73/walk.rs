@@ -2,6 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use matgpu_core::{Dims, Error, ErrorKind, Result, recurse};
@@ -9,6 +10,7 @@ use matgpu_core::{Dims, Error, ErrorKind, Result, recurse};
 use super::arrays::{Arrays, check_empty};
 use super::attributes::{Attributes, Class};
 use super::elements::Elements;
+use super::extent::Extent;
 use super::hdf5::{AttributeValue, Dataset, Datatype, MetadataReader, Object, Referent};
 use crate::limits::Allowance;
 use crate::lookups::Key;
@@ -21,7 +23,8 @@ const MOST_REVISITS: usize = 1 << 19;
 
 pub(super) struct Walk<'a> {
     arrays: Arrays<'a>,
-    allowance: Allowance,
+    pub allowance: Allowance,
+    pub extent: Extent,
     /// The containers that lead to the current value, and all that were ever opened.
     ancestors: Vec<u64>,
     opened: HashSet<u64>,
@@ -75,6 +78,7 @@ impl<'a> Walk<'a> {
         Self {
             arrays: Arrays { metadata, visitor },
             allowance: Allowance::new(limits),
+            extent: Extent::default(),
             ancestors: Vec::new(),
             opened: HashSet::new(),
             revisits: 0,
@@ -302,10 +306,11 @@ impl<'a> Walk<'a> {
             places.announce(self.arrays.metadata, count);
         }
         let mut children = Vec::new();
-        let mut next = 0;
+        let Range { start: mut next, end } = self.extent.enter();
         while !self.arrays.visitor.is_finished()
             && let index = self.arrays.visitor.next_child(container, next)
             && index < count
+            && !self.extent.ends_before(index..count, end, self.allowance.values())
         {
             next = index + 1;
             if !self.arrays.visitor.enter(container, index) {
@@ -314,6 +319,7 @@ impl<'a> Walk<'a> {
             let child = recurse(|| self.child(&mut places, index))
                 .map_err(|error| error.within(&container.step(index)))?;
             self.arrays.visitor.leave();
+            self.extent.leave(index);
             if let Some(node) = child {
                 self.allowance.keep(1)?;
                 self.arrays.visitor.keep(node.footprint())?;
