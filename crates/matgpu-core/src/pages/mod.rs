@@ -2,6 +2,8 @@
 
 mod spare;
 
+use std::ops::{Deref, DerefMut, Range};
+
 use memmap2::{Advice, MmapMut};
 use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
@@ -70,9 +72,16 @@ impl Pages {
         self.address
     }
 
-    fn as_mut_slice(&mut self) -> &mut [u8] {
+    #[inline]
+    fn range(&self) -> Range<usize> {
         let offset = self.address - self.map.as_ptr().addr();
-        &mut self.map[offset..][..self.len]
+        offset..offset + self.len
+    }
+
+    #[inline]
+    fn as_mut_slice(&mut self) -> &mut [u8] {
+        let range = self.range();
+        &mut self.map[range]
     }
 }
 
@@ -112,6 +121,45 @@ impl Pageable {
 impl Drop for Pageable {
     fn drop(&mut self) {
         self.pages.take().into_iter().for_each(spare::keep);
+    }
+}
+
+/// Working memory of whole huge pages, which the next load can use again. It may hold anything.
+#[derive(Default)]
+pub struct Buffer(Option<Pages>);
+
+impl Buffer {
+    /// Makes it at least `len` bytes long, and keeps its contents.
+    pub fn grow(&mut self, len: usize) -> Result<()> {
+        if len > self.len() {
+            let len = len.next_power_of_two().max(HUGE_PAGE);
+            let mut pages = spare::take(len).map_or_else(|| Pages::new(len), Ok)?;
+            pages.as_mut_slice()[..self.len()].copy_from_slice(self);
+            *self = Self(Some(pages));
+        }
+        Ok(())
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        self.0.as_ref().map_or(&[], |pages| &pages.map[pages.range()])
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        self.0.as_mut().map_or(&mut [], Pages::as_mut_slice)
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(spare::keep);
     }
 }
 

@@ -3,6 +3,8 @@
 //! Each symbol's position depends on the one before, which leaves most of a core idle. So two
 //! segments are decoded in step.
 
+use matgpu_core::with_newer_instructions;
+
 use super::huffman::{
     self, CodeLengths, DISTANCE_BITS, END_OF_BLOCK, INVALID, LITERAL, LITERAL_BITS, SUBTABLE, Table,
 };
@@ -48,7 +50,7 @@ impl<'a> Job<'a> {
         origin: u64,
         bits: std::ops::Range<usize>,
     ) -> Self {
-        segment.restart(origin + bits.start as u64, decoder.input[bits.start / 8]);
+        let has_room = segment.restart(origin + bits.start as u64, decoder.input[bits.start / 8]);
         Self {
             decoder,
             segment,
@@ -56,17 +58,21 @@ impl<'a> Job<'a> {
             bit: bits.start,
             stop_bit: bits.end,
             is_in_block: false,
-
-            has_failed: false,
+            has_failed: has_room.is_none(),
         }
     }
 
     /// Whether the segment is whole.
     pub(super) fn run(mut self) -> bool {
         while self.prepare() {
-            let mut cursor = self.cursor();
-            while cursor.step() {}
-            let pause = cursor.pause();
+            let pause = with_newer_instructions(
+                #[inline(always)]
+                || {
+                    let mut cursor = self.cursor();
+                    while cursor.step() {}
+                    cursor.pause()
+                },
+            );
             self.resume(pause);
         }
         self.segment.end_bit = self.origin + self.bit as u64;
@@ -85,9 +91,14 @@ impl<'a> Job<'a> {
 
     pub(super) fn run_pair(mut self, mut other: Self) -> [bool; 2] {
         while self.prepare() && other.prepare() {
-            let (mut first, mut second) = (self.cursor(), other.cursor());
-            while first.step() && second.step() {}
-            let pauses = (first.pause(), second.pause());
+            let pauses = with_newer_instructions(
+                #[inline(always)]
+                || {
+                    let (mut first, mut second) = (self.cursor(), other.cursor());
+                    while first.step() && second.step() {}
+                    (first.pause(), second.pause())
+                },
+            );
             self.resume(pauses.0);
             other.resume(pauses.1);
         }
@@ -96,7 +107,7 @@ impl<'a> Job<'a> {
 
     /// Goes on to symbols that have room to be decoded, unless the segment has ended or failed.
     fn prepare(&mut self) -> bool {
-        self.segment.make_room(SLACK);
+        self.has_failed |= self.segment.make_room(SLACK).is_none();
         while !self.has_failed && !self.is_in_block {
             if self.segment.is_last || self.bit >= self.stop_bit || self.segment.len > ENOUGH_OUTPUT
             {
@@ -119,7 +130,7 @@ impl<'a> Job<'a> {
                 let lengths = peek(input, start * 8)?;
                 let len = (lengths as u16 == !(lengths >> 16) as u16)
                     .then_some(lengths as u16 as usize)?;
-                self.segment.push_stored(input.get(start + 4..start + 4 + len)?);
+                self.segment.push_stored(input.get(start + 4..start + 4 + len)?)?;
                 self.bit = (start + 4 + len) * 8;
                 return Some(());
             }
@@ -134,9 +145,15 @@ impl<'a> Job<'a> {
 
     #[inline(always)]
     fn cursor(&mut self) -> Cursor<'_> {
-        let (Decoder { input, tables }, Segment { symbols, len, .. }) =
-            (&*self.decoder, &mut *self.segment);
-        Cursor { input, tables, output: symbols, bit: self.bit, position: PREFIX + *len, flags: 0 }
+        let (Decoder { input, tables }, position) = (&*self.decoder, PREFIX + self.segment.len);
+        Cursor {
+            input,
+            tables,
+            output: self.segment.symbols_mut(),
+            bit: self.bit,
+            position,
+            flags: 0,
+        }
     }
 
     fn resume(&mut self, (bit, position, flags): (usize, usize, u32)) {

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use matgpu_core::pages::Buffer;
+use matgpu_core::with_newer_instructions;
+
 use super::super::index::{Checkpoint, Part};
 use super::super::{HISTORY, adler32};
 
@@ -15,8 +18,8 @@ pub(super) const PREFIX: usize = FIRST_MARKER as usize + HISTORY;
 /// Some of a stream's bytes, after the 32 KiB that come before them. Reuse one: its buffers are large.
 #[derive(Default)]
 pub struct Segment {
-    /// Once it is resolved, the first half of these are its bytes.
-    pub(super) symbols: Vec<u16>,
+    /// Its symbols, and once it is resolved, its bytes.
+    buffer: Buffer,
     /// Without the history.
     pub(super) len: usize,
     /// Where it starts in the inflated stream, once that is known.
@@ -42,30 +45,41 @@ impl Segment {
     /// Its bytes from an offset in the stream, which may be in its history.
     pub fn bytes_from(&self, offset: usize) -> &[u8] {
         let start = offset + PREFIX - self.position as usize;
-        &bytemuck::cast_slice(&self.symbols)[start..PREFIX + self.len]
+        &self.buffer[start..PREFIX + self.len]
     }
 
-    pub(super) fn restart(&mut self, start_bit: u64, start_byte: u8) {
+    fn symbols(&self) -> &[u16] {
+        bytemuck::cast_slice(&self.buffer[..self.buffer.len() / 2 * 2])
+    }
+
+    #[inline]
+    pub(super) fn symbols_mut(&mut self) -> &mut [u16] {
+        let len = self.buffer.len() / 2 * 2;
+        bytemuck::cast_slice_mut(&mut self.buffer[..len])
+    }
+
+    /// These three give `None` if there is no memory.
+    pub(super) fn restart(&mut self, start_bit: u64, start_byte: u8) -> Option<()> {
         (self.len, self.is_last) = (0, false);
         (self.start_bit, self.start_byte) = (start_bit, start_byte);
-        self.make_room(0);
-        for (symbol, marker) in self.symbols.iter_mut().zip(0..PREFIX as u16) {
+        self.make_room(0)?;
+        for (symbol, marker) in self.symbols_mut().iter_mut().zip(0..PREFIX as u16) {
             *symbol = marker;
         }
+        Some(())
     }
 
-    pub(super) fn make_room(&mut self, len: usize) {
-        let needed = PREFIX + self.len + len + SLACK;
-        if self.symbols.len() < needed {
-            self.symbols.resize(needed + (64 << 10), 0);
-        }
+    pub(super) fn make_room(&mut self, len: usize) -> Option<()> {
+        self.buffer.grow(2 * (PREFIX + self.len + len + SLACK)).ok()
     }
 
-    pub(super) fn push_stored(&mut self, data: &[u8]) {
-        self.make_room(data.len());
-        let places = &mut self.symbols[PREFIX + self.len..];
+    pub(super) fn push_stored(&mut self, data: &[u8]) -> Option<()> {
+        self.make_room(data.len())?;
+        let start = PREFIX + self.len;
+        let places = &mut self.symbols_mut()[start..];
         places.iter_mut().zip(data).for_each(|(place, &byte)| *place = byte.into());
         self.len += data.len();
+        Some(())
     }
 
     /// Takes its place and `history`, and leaves there the history of the next.
@@ -82,7 +96,7 @@ impl Segment {
             .as_chunks_mut()
             .0
             .iter_mut()
-            .zip(self.symbols[PREFIX + self.len - HISTORY..].as_chunks().0)
+            .zip(self.symbols()[PREFIX + self.len - HISTORY..].as_chunks().0)
         {
             to_bytes(symbols, meanings, bytes);
         }
@@ -99,13 +113,18 @@ impl Segment {
             Checkpoint::sparse(self.start_bit, self.start_byte, history, self.references())
         });
         let meanings = self.meanings.as_array().expect("it is linked");
-        bytemuck::cast_slice_mut(&mut self.symbols)[..PREFIX]
-            .copy_from_slice(&self.meanings[..PREFIX]);
-        for start in (PREFIX..PREFIX + self.len).step_by(RUN) {
-            let symbols = *self.symbols[start..].first_chunk().expect("there is slack");
-            let bytes = bytemuck::cast_slice_mut(&mut self.symbols)[start..].first_chunk_mut();
-            to_bytes(&symbols, meanings, bytes.expect("bytes are shorter than symbols"));
-        }
+        let (buffer, end) = (&mut self.buffer[..], PREFIX + self.len);
+        buffer[..PREFIX].copy_from_slice(&meanings[..PREFIX]);
+        with_newer_instructions(
+            #[inline(always)]
+            || {
+                for start in (PREFIX..end).step_by(RUN) {
+                    let symbols = bytemuck::pod_read_unaligned(&buffer[2 * start..][..2 * RUN]);
+                    let bytes = buffer[start..].first_chunk_mut().expect("there is slack");
+                    to_bytes(&symbols, meanings, bytes);
+                }
+            },
+        );
         let adler = adler32(self.bytes_from(self.position as usize));
         self.part = Some(Part { checkpoint, len: self.len as u64, adler });
         true
@@ -113,7 +132,7 @@ impl Segment {
 
     /// The bytes of the history that its matches copy, while it is not resolved.
     pub(super) fn references(&self) -> impl Iterator<Item = usize> {
-        let within_reach = &self.symbols[PREFIX..][..self.len.min(HISTORY)];
+        let within_reach = &self.symbols()[PREFIX..][..self.len.min(HISTORY)];
         within_reach.iter().filter_map(|symbol| symbol.checked_sub(FIRST_MARKER)).map(usize::from)
     }
 }
