@@ -28,6 +28,7 @@ from peers import stopwatch
 from workloads import Store
 
 LARGE = ("v6_noise", "v7_noise", "v73_noise")
+SMALL_VALUES = ("v7_events", "v7_names")
 SAMPLE = ["x", "label"]
 
 
@@ -57,6 +58,15 @@ def host_loads(store: Store) -> None:
     for name, path in (cases | {"v7_cells": store.paths("v7_cells")[0]}).items():
         own = timed(partial(matgpu.load, path, device="cpu"))
         row(f"{name} to the host", own, "SciPy", timed(partial(scipy.io.loadmat, path)), 3)
+
+
+def small_values(store: Store, device: str) -> None:
+    for name in SMALL_VALUES:
+        path = store.paths(name)[0]
+        theirs = stopwatch(partial(scipy.io.loadmat, path))
+        for to in dict.fromkeys(["cpu", device]):
+            own = timed(partial(matgpu.load, path, device=to), 1.5)
+            row(f"{name} to {to}", own, "SciPy", theirs, 8 if report.cores() > 2 else 6)
 
 
 def large_loads(store: Store, device: str) -> None:
@@ -165,12 +175,12 @@ def folder_loads(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path, metavar="FOLDER")
-    parts = ["host", "large", "loader"]
+    parts = ["host", "small", "large", "loader"]
     parser.add_argument("--only", nargs="*", choices=parts, default=parts, help="parts to run")
     workloads.add_store_arguments(parser)
     args = parser.parse_args()
     store = workloads.open_store(args)
-    needs = {"host": ["v7_cells"], "large": LARGE, "loader": ["v7_samples"]}
+    needs = {"host": ["v7_cells"], "small": SMALL_VALUES, "large": LARGE, "loader": ["v7_samples"]}
     store.prepare(name for part in args.only for name in needs[part])
 
     gpu = report.gpu_name()
@@ -179,6 +189,8 @@ def main() -> None:
     print("| Case | ms | Peer | Peer's ms | Speed-up | Target |\n|---|--:|---|--:|--:|---|")
     if "host" in args.only:
         host_loads(store)
+    if "small" in args.only:
+        small_values(store, device)
     if "large" in args.only:
         large_loads(store, device)
     if "loader" in args.only:

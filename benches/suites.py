@@ -76,6 +76,7 @@ def layouts(name: str, more: str) -> Suite:
 
 
 LARGE = "v7_noise v7_field v7_image v7_kspace v7_struct v7_mask v73_noise v73_image v73_across"
+PUBLIC = "v7_photos v73_photos v73_cine v7_recording v7_ragged v73_ragged"
 UNTUNED = "v7_level1 v7_level9 v7_sensor v7_random v7_text v7_fixed"
 
 SUITES: dict[str, Suite] = {
@@ -85,15 +86,19 @@ SUITES: dict[str, Suite] = {
         **each("{}/gpu", "v4_noise v73_plain", rate(25), memory(128)),
     },
     "compressed": {
-        **each("{}/gpu", LARGE, rate(15)),
+        **each("{}/gpu", "v7_noise v7_field v7_kspace v7_struct", rate(40)),
+        **each("{}/gpu", "v7_image v7_mask", rate(50)),
+        **each("{}/gpu", "v73_noise v73_image v73_across", rate(35)),
         "v7_medium/gpu": [rate(4)],
         **each("{}/gpu", "v7_cells v7_sparse", faster(20)),
         "v7_samples/gpu": [],
     },
+    "public": each("{}/gpu", PUBLIC, rate(25)),
     "pinned": {"v6_noise/pinned": [rate(9)], "v7_noise/pinned": [rate(6)]},
     "host": {
         **each("{}/host", "v6_noise v73_noise"),
-        **each("{}/host", "v7_noise v7_field v7_image", faster(2)),
+        **each("{}/host", "v7_noise v7_two_values", rate(5.2)),
+        **each("{}/host", "v7_field v7_image", faster(2)),
         "v7_cells/host": [faster(3)],
     },
     "cores": {

@@ -338,9 +338,8 @@ fn front_of(source: &dyn Source) -> Result<Vec<u8>> {
 }
 
 fn header_text(front: &[u8], version: Version) -> &[u8] {
-    const TEXT_LEN: usize = 116;
     let has_text = version == Version::V5 || front.starts_with(b"MATLAB");
-    let text = front.get(..TEXT_LEN).filter(|_| has_text).unwrap_or_default();
+    let text = front.get(..matgpu_format::HEADER_TEXT_LEN).filter(|_| has_text).unwrap_or_default();
     let end = text.iter().rposition(|&byte| byte != 0 && !byte.is_ascii_whitespace());
     text[..end.map_or(0, |last| last + 1)].trim_ascii_start()
 }

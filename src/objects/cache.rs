@@ -1,6 +1,7 @@
 //! Keeps a file's subsystem, so that it is inflated once however many loads need it.
 
 use std::collections::VecDeque;
+use std::mem::DropGuard;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Weak};
@@ -68,15 +69,6 @@ impl SubsystemCache {
     }
 }
 
-/// Lets the next thread try, also after a panic.
-struct Opening<'a>(&'a AtomicU32);
-
-impl Drop for Opening<'_> {
-    fn drop(&mut self) {
-        self.0.store(0, Release);
-    }
-}
-
 struct Inflated(HostArray);
 
 impl AsRef<[u8]> for Inflated {
@@ -96,7 +88,8 @@ impl Decoding<'_> {
             let (opener, own) = (cache.opener.load(Acquire), process::id());
             if opener != own && cache.opener.compare_exchange(opener, own, AcqRel, Acquire).is_ok()
             {
-                break Opening(&cache.opener);
+                // The next thread can try, also after a panic.
+                break DropGuard::new(&cache.opener, |opener| opener.store(0, Release));
             }
             Monitor::new(self.options).advance(0)?;
             thread::sleep(Duration::from_micros(500));

@@ -34,11 +34,11 @@ pub(crate) fn choose<'a>(container: Container, steps: &'a [Step]) -> Result<Opti
             }
         }
         (Form::Array, _) => return refuse("name an element first: (1).name"),
-        (_, [Step::Field(_) | Step::QuotedField(_), ..]) => return Ok(None),
+        (_, [step, ..]) if step.is_field() => return Ok(None),
         (Form::Object, [Step::Parentheses(subscripts), rest @ ..]) => {
             // As in MATLAB, one object is its own first element.
             subscripts.resolve(container.shape)?.only()?;
-            let is_field = matches!(rest, [] | [Step::Field(_) | Step::QuotedField(_), ..]);
+            let is_field = rest.first().is_none_or(Step::is_field);
             return if is_field { Ok(None) } else { refuse("name a property: .name") };
         }
         (Form::Object, _) => return refuse("name a property: .name"),

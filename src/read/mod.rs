@@ -119,8 +119,10 @@ fn load_values<A: Array>(load: &Load, requests: Vec<Request>) -> Result<Vec<Load
     let mut values: Vec<_> = requests.iter().map(|_| None).collect();
     let tasks = Task::group(&requests)?;
     for (task, mut walked) in tasks.iter().zip(run(load, &tasks)?) {
-        let mut faults =
-            faults::warnings(task.file, &task.entry.name, &walked.node, load.discards)?;
+        let mut faults = match walked.has_objects {
+            true => faults::warnings(task.file, &task.entry.name, &walked.node, load.discards)?,
+            false => Vec::new(),
+        };
         for (number, &(position, request)) in task.requests.iter().enumerate() {
             let value = match sparse_columns::named_by(request, &walked) {
                 Ok(Some(columns)) => sparse_columns::load(load, request, &columns)

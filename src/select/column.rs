@@ -21,10 +21,6 @@ pub(crate) struct Column<'a> {
     pub rest: &'a [Step],
 }
 
-fn is_field(step: &Step) -> bool {
-    matches!(step, Step::Field(_) | Step::QuotedField(_))
-}
-
 /// `None` unless the steps start with a column.
 pub(super) fn choose<'a>(container: Container, steps: &'a [Step]) -> Result<Option<Choice<'a>>> {
     let (Some(fields), shape) = (container.fields, container.shape) else { return Ok(None) };
@@ -34,10 +30,10 @@ pub(super) fn choose<'a>(container: Container, steps: &'a [Step]) -> Result<Opti
         Some(_) => return Ok(None),
     };
     let (mut elements, first) = match steps {
-        [step, ..] if is_field(step) && element_count(shape) != Some(1) => (None, 0),
+        [step, ..] if step.is_field() && element_count(shape) != Some(1) => (None, 0),
         // With a colon, the kind of result does not depend on the number of elements.
         [Step::Parentheses(subscripts), step, ..]
-            if is_field(step)
+            if step.is_field()
                 && (subscripts.has_colon() || subscripts.resolve(shape)?.only().is_err()) =>
         {
             (Some(subscripts.clone()), 1)
@@ -48,7 +44,7 @@ pub(super) fn choose<'a>(container: Container, steps: &'a [Step]) -> Result<Opti
     let (field, used) =
         if has_objects { (0, 0) } else { path::find_field(fields, &steps[first..])? };
     let after = &steps[first + used..];
-    let (rest, brackets) = after.split_at(after.iter().take_while(|step| is_field(step)).count());
+    let (rest, brackets) = after.split_at(after.iter().take_while(|step| step.is_field()).count());
     match brackets {
         [] => {}
         [Step::Parentheses(next)] | [Step::Braces(next, _), ..] => match &mut elements {

@@ -24,6 +24,10 @@ pub(crate) enum Step {
 }
 
 impl Step {
+    pub(crate) fn is_field(&self) -> bool {
+        matches!(self, Self::Field(_) | Self::QuotedField(_))
+    }
+
     fn field(&self) -> Option<&str> {
         if let Self::Field(name) = self { Some(name) } else { None }
     }

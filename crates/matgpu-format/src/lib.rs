@@ -34,5 +34,6 @@ pub use node::{ArrayId, Container, Fields, Kind, Node, SparseParts, quoted_field
 pub use piece::{Filter, Filters, Piece, SharedBytes, Stored};
 pub use share::Share;
 pub use source::{Input, ReadAhead, Source, SourceInput, check_range};
+pub use v5::spec::HEADER_TEXT_LEN;
 pub use v5::{CompressedVariable, Expected, Landmarks, Navigation};
 pub use visitor::{Role, Separate, Visitor, WalkContext};

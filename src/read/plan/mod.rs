@@ -99,11 +99,20 @@ impl<'a, 'w, S: PieceSink<'a>> Planner<'a, 'w, S> {
 
     /// Ends a walk that found `node`.
     pub(super) fn finish(self, node: Node) -> Result<(Walked<'a>, S)> {
-        let Self { outputs: Outputs { list, reservation, .. }, work, warnings, mut sink, .. } =
-            self;
+        let Self {
+            outputs: Outputs { list, reservation, .. },
+            work,
+            warnings,
+            objects,
+            mut sink,
+            ..
+        } = self;
         sink.flush()?;
-        let inflater = sink.inflater();
-        Ok((Walked { node, outputs: list, work, warnings, inflater, reservation }, sink))
+        let (inflater, has_objects) = (sink.inflater(), objects.is_some());
+        Ok((
+            Walked { node, outputs: list, work, warnings, has_objects, inflater, reservation },
+            sink,
+        ))
     }
 }
 

@@ -21,6 +21,7 @@ pub(crate) struct Walked<'a> {
     pub outputs: Vec<Output>,
     pub work: Work<'a>,
     pub warnings: Warnings,
+    pub has_objects: bool,
     /// Who inflated the bytes that the walk went through.
     pub inflater: Option<Inflater>,
     pub reservation: Reservation<'a>,

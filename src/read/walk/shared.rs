@@ -69,6 +69,7 @@ pub(super) fn walk_shares<'a, S: PieceSink<'a>>(
 /// A share numbers its arrays from 0.
 fn append<'a>(walked: &mut Walked<'a>, mut share: Walked<'a>) {
     walked.reservation.absorb(&mut share.reservation);
+    walked.has_objects |= share.has_objects;
     let distance = walked.outputs.len();
     share.node.shift_ids(distance);
     share.outputs.iter_mut().for_each(|output| output.id += distance);

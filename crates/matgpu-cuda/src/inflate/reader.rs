@@ -159,7 +159,10 @@ impl<'a> Reader<'a> {
             0
         };
         let ahead = grown.clamp(4 << 10, Self::MIRROR_LEN).max(len).min(present.len());
-        self.window.flush()?;
+        // Other copies can wait, and go in one launch.
+        if self.unshuffled.is_some() {
+            self.window.flush()?;
+        }
         self.mirrored = 0..0;
         // SAFETY: `present` is within the scratch.
         unsafe { self.stream.fetch(&mut self.mirror_bytes()[..ahead], present.start) }?;

@@ -5,7 +5,8 @@ use std::ops::Range;
 use matgpu_core::{ByteOrder, Dims, ElementType, Error, Result, Scalar};
 
 use super::spec::{
-    self, Class, EMPTY_LEN, Flags, MI_INT32, MI_MATRIX, MI_UINT32, TAG_LEN, Tag, USUAL_HEADER_LEN,
+    self, Class, DOUBLE, EMPTY_LEN, Flags, MI_INT32, MI_MATRIX, MI_UINT32, TAG_LEN, Tag,
+    USUAL_HEADER_LEN,
 };
 use crate::zlib::StreamInput;
 use crate::{Fields, Input, Kind, Node};
@@ -92,7 +93,6 @@ impl Cursor {
                 tag.data_type
             )));
         }
-        const DOUBLE: u32 = 6;
         let mut inner = Self { position: tag.offset, end: tag.end().min(self.end), ..*self };
         if inner.remaining() == EMPTY_LEN && inner.peek_usual(input)? == Some((DOUBLE, [0, 0])) {
             inner.position = inner.end;

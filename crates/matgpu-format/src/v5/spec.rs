@@ -8,6 +8,8 @@ use nom::number::Endianness;
 use nom::{Parser, branch::alt};
 
 pub(crate) const FILE_HEADER_LEN: usize = 128;
+/// The bytes of text at the start of a file.
+pub const HEADER_TEXT_LEN: usize = 116;
 pub(crate) const TAG_LEN: u64 = 8;
 /// The payload of `[]` when it is written in full.
 pub(crate) const EMPTY_LEN: u64 = 48;
@@ -23,6 +25,33 @@ pub(crate) const MI_COMPRESSED: u32 = 15;
 pub(crate) const MI_UTF8: u32 = 16;
 pub(crate) const MI_UTF16: u32 = 17;
 pub(crate) const MI_UTF32: u32 = 18;
+
+pub(crate) const CELL: u32 = 1;
+pub(crate) const STRUCT: u32 = 2;
+pub(crate) const OBJECT: u32 = 3;
+pub(crate) const CHAR: u32 = 4;
+pub(crate) const SPARSE: u32 = 5;
+pub(crate) const DOUBLE: u32 = 6;
+const FUNCTION: u32 = 16;
+const OPAQUE: u32 = 17;
+
+pub(crate) const LOGICAL: u32 = 0x200;
+const GLOBAL: u32 = 0x400;
+pub(crate) const COMPLEX: u32 = 0x800;
+
+/// The numeric classes in the order of their codes, from [`DOUBLE`] on, each with its data type.
+pub(crate) const NUMBERS: [(Scalar, u32); 10] = [
+    (Scalar::F64, 9),
+    (Scalar::F32, 7),
+    (Scalar::I8, MI_INT8),
+    (Scalar::U8, 2),
+    (Scalar::I16, 3),
+    (Scalar::U16, 4),
+    (Scalar::I32, MI_INT32),
+    (Scalar::U32, MI_UINT32),
+    (Scalar::I64, 12),
+    (Scalar::U64, 13),
+];
 
 /// Runs a parser whose only way to fail is to run out of bytes.
 #[inline]
@@ -74,7 +103,7 @@ impl FileHeader {
         let little = value(ByteOrder::Little, tag(&b"\x00\x01IM"[..]));
         let big = value(ByteOrder::Big, tag(&b"\x01\x00MI"[..]));
         let (text, offset, order) =
-            parse("", bytes, (take(116_usize), take(8_usize), alt((little, big)))).ok()?;
+            parse("", bytes, (take(HEADER_TEXT_LEN), take(8_usize), alt((little, big)))).ok()?;
         Some(Self {
             order,
             subsystem_offset: parse("", offset, nom::number::complete::u64(endianness(order)))
@@ -123,23 +152,10 @@ impl Tag {
 
     /// The type of the numbers in the payload.
     pub(super) fn scalar(&self) -> Result<Scalar> {
-        Ok(match self.data_type {
-            MI_INT8 => Scalar::I8,
-            2 => Scalar::U8,
-            3 => Scalar::I16,
-            4 => Scalar::U16,
-            MI_INT32 => Scalar::I32,
-            MI_UINT32 => Scalar::U32,
-            7 => Scalar::F32,
-            9 => Scalar::F64,
-            12 => Scalar::I64,
-            13 => Scalar::U64,
-            other => {
-                return Err(Error::corrupt(format!(
-                    "numbers are expected, but the data has type {other}"
-                )));
-            }
-        })
+        let Self { data_type, .. } = *self;
+        NUMBERS.iter().find(|number| number.1 == data_type).map(|number| number.0).ok_or_else(
+            || Error::corrupt(format!("numbers are expected, but the data has type {data_type}")),
+        )
     }
 }
 
@@ -173,21 +189,18 @@ pub(super) struct Flags {
 impl Flags {
     #[inline]
     pub(super) fn new(word: u32) -> Result<Self> {
-        use Scalar::{F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
-        let class = match word as u8 {
-            1 => Class::Cell,
-            2 => Class::Struct,
-            3 => Class::Object,
-            4 => Class::Char,
-            5 => Class::Sparse,
-            code @ 6..=15 => Class::Numeric(
-                [F64, F32, I8, U8, I16, U16, I32, U32, I64, U64][usize::from(code - 6)],
-            ),
-            16 => Class::Function,
-            17 => Class::Opaque,
+        let class = match word & 0xff {
+            CELL => Class::Cell,
+            STRUCT => Class::Struct,
+            OBJECT => Class::Object,
+            CHAR => Class::Char,
+            SPARSE => Class::Sparse,
+            code @ DOUBLE..FUNCTION => Class::Numeric(NUMBERS[(code - DOUBLE) as usize].0),
+            FUNCTION => Class::Function,
+            OPAQUE => Class::Opaque,
             other => return Err(Error::corrupt(format!("{other} is not an array class"))),
         };
-        let [complex, global, logical] = [0x800, 0x400, 0x200].map(|bit| word & bit != 0);
+        let [complex, global, logical] = [COMPLEX, GLOBAL, LOGICAL].map(|bit| word & bit != 0);
         Ok(Self { class, complex, logical, global })
     }
 }

@@ -5,20 +5,13 @@ use matgpu_core::{ByteSize, Error, ErrorKind, Result, Scalar, ShapeText, recurse
 use super::{Array, Children, Item, Part, Sink};
 use crate::Fields;
 use crate::v5::spec::{
-    self, MI_COMPRESSED, MI_INT8, MI_INT32, MI_MATRIX, MI_UINT32, MI_UTF8, MI_UTF16,
+    self, CELL, CHAR, COMPLEX, DOUBLE, LOGICAL, MI_COMPRESSED, MI_INT8, MI_INT32, MI_MATRIX,
+    MI_UINT32, MI_UTF8, MI_UTF16, NUMBERS, OBJECT, SPARSE, STRUCT,
 };
 
 const LARGEST: usize = i32::MAX as usize;
 /// What `[]` takes, with its tag.
 const EMPTY_LEN: usize = (spec::TAG_LEN + spec::EMPTY_LEN) as usize;
-
-const CELL: u32 = 1;
-const STRUCT: u32 = 2;
-const OBJECT: u32 = 3;
-const CHAR: u32 = 4;
-const SPARSE: u32 = 5;
-const LOGICAL: u32 = 0x200;
-const COMPLEX: u32 = 0x800;
 
 /// The start of the file.
 pub fn file_header() -> Vec<u8> {
@@ -186,18 +179,14 @@ fn too_large(len: usize) -> Error {
 
 /// The class of an array of these, and the type of its data.
 fn codes(scalar: Scalar) -> (u32, u32) {
-    match scalar {
-        Scalar::F64 => (6, 9),
-        Scalar::F32 | Scalar::F16 | Scalar::BF16 => (7, 7),
-        Scalar::I8 => (8, MI_INT8),
-        Scalar::U8 | Scalar::Bool => (9, 2),
-        Scalar::I16 => (10, 3),
-        Scalar::U16 => (11, 4),
-        Scalar::I32 => (12, MI_INT32),
-        Scalar::U32 => (13, MI_UINT32),
-        Scalar::I64 => (14, 12),
-        Scalar::U64 => (15, 13),
-    }
+    let stored = match scalar {
+        Scalar::F16 | Scalar::BF16 => Scalar::F32,
+        Scalar::Bool => Scalar::U8,
+        other => other,
+    };
+    let (class, (_, data_type)) =
+        (DOUBLE..).zip(NUMBERS).find(|(_, number)| number.0 == stored).expect("it is listed");
+    (class, data_type)
 }
 
 /// MATLAB runs names together unless each has room for a NUL.
