@@ -69,7 +69,11 @@ def read(path: Path, frame: int | None) -> Iterator[Array]:
     """Every numeric array of a file, by SciPy or, for v7.3, h5py."""
     if h5py.is_hdf5(path):
         with h5py.File(path) as file:
-            yield file["A"][() if frame is None else frame].T
+            array = file["A"][() if frame is None else frame].T
+            if array.dtype == object:
+                yield from (file[reference][()].T for reference in array.flat)
+            else:
+                yield array.T.view(f"c{array.itemsize}").T if array.dtype.names else array
         return
     values = [value for name, value in scipy.io.loadmat(path).items() if name[0] != "_"]
     while values:
