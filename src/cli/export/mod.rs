@@ -9,6 +9,7 @@ mod numpy;
 mod objects;
 mod plan;
 mod safetensors;
+mod zip_file;
 
 use std::path::PathBuf;
 use std::slice;

@@ -1,7 +1,7 @@
 //! NumPy's formats: one array in an `.npy` file, or many of those in an uncompressed zip.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::io::{BufWriter, Write};
 use std::iter;
 
 use anyhow::{Result, bail, ensure};
@@ -10,17 +10,18 @@ use zip::{CompressionMethod, ZipWriter};
 
 use super::Archive;
 use super::objects::{Texts, TimeType};
+use super::zip_file::ZipFile;
 use crate::{ElementType, Order, Scalar, Text};
 
 pub(super) enum Numpy<'a> {
-    Npz(Box<ZipWriter<BufWriter<FailsOnce<'a>>>>),
+    Npz(Box<ZipWriter<ZipFile<'a>>>),
     /// With the name of its array, once it has one.
     Npy(BufWriter<&'a File>, Option<String>),
 }
 
 impl<'a> Numpy<'a> {
     pub(super) fn npz(file: &'a File) -> Self {
-        Self::Npz(Box::new(ZipWriter::new(BufWriter::new(FailsOnce { file, has_failed: false }))))
+        Self::Npz(Box::new(ZipWriter::new(ZipFile::new(file))))
     }
 
     pub(super) fn npy(file: &'a File) -> Self {
@@ -168,32 +169,4 @@ fn header(dtype: &str, shape: &[usize], order: Order) -> Result<Vec<u8>> {
     let len = (start + text.len() + 1).next_multiple_of(64) - start;
     let padded = format!("{text:0$}\n", len - 1);
     Ok([MAGIC, &(len as u16).to_le_bytes(), padded.as_bytes()].concat())
-}
-
-/// A file that skips what is written after a failure. A `ZipWriter` that is dropped tries to
-/// finish, and would print its own report of a full disk.
-pub(super) struct FailsOnce<'a> {
-    file: &'a File,
-    has_failed: bool,
-}
-
-impl Write for FailsOnce<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.has_failed {
-            let _ = self.file.seek_relative(bytes.len() as i64);
-        } else {
-            self.file.write_all(bytes).inspect_err(|_| self.has_failed = true)?;
-        }
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Seek for FailsOnce<'_> {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.file.seek(to)
-    }
 }
