@@ -32,6 +32,10 @@ fn load(file: &MatFile, path: &str) -> Option<Vec<Leaf>> {
 }
 
 fuzz_target!(|path: &str| {
+    // A pattern may stand for several values.
+    if path.contains(['*', '?']) {
+        return;
+    }
     let [v6, v7, v73] = FILES.each_ref().map(|file| load(file, path));
     assert!(v6 == v7 && v7 == v73);
 });
