@@ -85,9 +85,8 @@ impl Workload {
         // Sharing takes more work in all: next to none more for literals, and fivefold for long matches.
         let least = match inflated as f64 / compressed as f64 {
             ..=1.0 | HIGHEST_RATIO.. => return 1,
-            ..1.5 => 2,
-            ..2.5 => 3,
-            ..16.0 => 5,
+            ..1.2 => 2,
+            ..16.0 => 4,
             _ => 7,
         };
         if share >= least { share } else { 1 }
