@@ -52,8 +52,7 @@ impl Worker {
             }
             Packaging::Chunks { len, is_deflated: true } => {
                 deflater.begin(bytes, job.has_8_bit_elements);
-                let lens: Vec<_> =
-                    bytes.chunks(len).map(|chunk| deflater.add_stream(chunk)).collect();
+                let lens = deflater.add_streams(bytes, len);
                 turn.write(deflater.output(), |tail| tail.reserve_chunks(lens))
             }
             _ => turn.write(bytes, |tail| reserve_plain(job, tail)),

@@ -1,13 +1,20 @@
 //! Deflates on the host: whole zlib streams, or parts of one that threads make side by side.
 
+use std::mem;
+
+use memchr::memmem;
 use sirocco::Format;
 use sirocco::deflate::{Encoder, Flush, Level, compress_bound};
 
-use crate::zlib::join_adler32;
+use crate::zlib::{HISTORY, join_adler32};
 
 /// Noisy data gains little from a search for matches, which makes it up to four times slower.
 /// Repetitive data, such as doubles with few values, needs this level to match zlib's third.
 const LEVELS: [Level; 2] = [Level::new(4), Level::FASTEST];
+
+/// The library hurries over noise only after a stream's first 32 KiB, which are half of a chunk. So it
+/// is first given that many of these, and what it makes of them is left out.
+const FILLER: u8 = 0xa7;
 
 /// The start of a zlib stream with a window of 32 KiB.
 pub const ZLIB_HEADER: [u8; 2] = [0x78, 0x5e];
@@ -54,6 +61,8 @@ pub struct Deflater {
     /// Never shortened, as growing it again would clear it again.
     buffer: Vec<u8>,
     len: usize,
+    /// The filler, and then a stream's input.
+    filled: Vec<u8>,
 }
 
 impl Deflater {
@@ -83,29 +92,97 @@ impl Deflater {
     /// Adds blocks that refer to nothing before them and end on a whole byte, so that they can
     /// follow any other part.
     pub fn add_part(&mut self, input: &[u8], ends_stream: bool) {
+        self.add_blocks(input, 0, ends_stream);
+    }
+
+    /// Adds a whole zlib stream for each `chunk_len` bytes, and gives their lengths.
+    pub fn add_streams(&mut self, input: &[u8], chunk_len: usize) -> Vec<usize> {
+        // Hurrying can miss matches, so one chunk is tried both ways.
+        let hurries = self.is_noisy && {
+            let (start, chunks) = (self.len, input.len() / chunk_len);
+            let trial = &input[chunks / 2 * chunk_len..][..chunk_len];
+            let [plain, hurried] = [false, true].map(|hurries| self.add_stream(trial, hurries));
+            self.len = start;
+            hurried <= plain + plain / 32
+        };
+        input.chunks(chunk_len).map(|chunk| self.add_stream(chunk, hurries)).collect()
+    }
+
+    fn add_stream(&mut self, input: &[u8], hurries: bool) -> usize {
+        let start = self.len;
+        self.add_raw(&ZLIB_HEADER);
+        if hurries && cannot_match_filler(input) {
+            let mut filled = mem::take(&mut self.filled);
+            filled.resize(HISTORY, FILLER);
+            filled.extend(input);
+            self.add_blocks(&filled, HISTORY, true);
+            self.filled = filled;
+        } else {
+            self.add_part(input, true);
+        }
+        self.add_raw(&Checksum::of(input).trailer());
+        self.len - start
+    }
+
+    /// Adds the blocks for all but the first `skipped` bytes of `input`.
+    fn add_blocks(&mut self, input: &[u8], skipped: usize, ends_stream: bool) {
         /// For the empty block of a flush.
         const SPARE: usize = 64;
         self.reserve(compress_bound(Format::Deflate, input.len()) + SPARE);
         let level = usize::from(self.is_noisy);
         let encoder = self.encoders[level]
             .get_or_insert_with(|| Box::new(Encoder::new(Format::Deflate, LEVELS[level])));
+        let output = &mut self.buffer[self.len..];
+        if skipped > 0 {
+            let _ = encoder.compress(&input[..skipped], output, Flush::Sync);
+        }
         let flush = if ends_stream { Flush::Finish } else { Flush::Sync };
-        let progress = encoder.compress(input, &mut self.buffer[self.len..], flush);
-        assert!(!progress.full && progress.consumed == input.len(), "the bound has room for all");
+        let progress = encoder.compress(input, output, flush);
+        assert!(
+            !progress.full && skipped + progress.consumed == input.len(),
+            "the bound has room for all"
+        );
         self.len += progress.output.len();
         encoder.reset();
     }
 
-    /// Adds a whole zlib stream, and gives its length.
-    pub fn add_stream(&mut self, input: &[u8]) -> usize {
-        let start = self.len;
-        self.add_raw(&ZLIB_HEADER);
-        self.add_part(input, true);
-        self.add_raw(&Checksum::of(input).trailer());
-        self.len - start
-    }
-
     fn reserve(&mut self, len: usize) {
         self.buffer.resize(self.buffer.len().max(self.len + len), 0);
+    }
+}
+
+/// Whether no three bytes that start in the filler come again within reach of it.
+fn cannot_match_filler(input: &[u8]) -> bool {
+    let Some(&[first, second]) = input.first_chunk() else { return false };
+    let within_reach = &input[..input.len().min(HISTORY + 2)];
+    let join = [FILLER, FILLER, FILLER, first, second];
+    join.windows(3).all(|start| memmem::find(within_reach, start).is_none())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_stream_refers_to_the_filler() {
+        let (mut rng, mut deflater) = (fastrand::Rng::with_seed(1), Deflater::default());
+        let mut noise = vec![0; 128 << 10];
+        rng.fill(&mut noise);
+        for fillers in 0..12 {
+            for place in [0, 1, 5, 100, HISTORY - 9, HISTORY - 1, HISTORY + 1] {
+                let mut chunk = noise[..64 << 10].to_vec();
+                chunk[place..][..fillers].fill(FILLER);
+                chunk.copy_within(..20, place + fillers);
+                deflater.begin(&noise, false);
+                deflater.add_stream(&chunk, true);
+                let mut inflated = vec![0; chunk.len()];
+                let (inflated, code) =
+                    zlib_rs::decompress_slice(&mut inflated, deflater.output(), Default::default());
+                assert!(
+                    code == zlib_rs::ReturnCode::Ok && *inflated == chunk,
+                    "{fillers} at {place}"
+                );
+            }
+        }
     }
 }
