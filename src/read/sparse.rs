@@ -2,7 +2,7 @@
 //! libraries would read out of bounds, or give wrong values, with any others.
 
 use bytemuck::Pod;
-use matgpu_core::{Arrangement, ElementType, Error, Result, Scalar};
+use matgpu_core::{Arrangement, ElementType, Error, Result, Scalar, with_newer_instructions};
 use matgpu_cuda::{HostArray, Space};
 
 use super::context::Load;
@@ -35,15 +35,23 @@ fn validate<A: Array, I: Pod + Ord + Into<i64> + TryFrom<i64>>(matrix: &Sparse<A
         let indices: &[I] = bytemuck::cast_slice(bytes);
         let Some(&last) = indices.last() else { return Ok(()) };
         let is_outside = |&row: &I| row < I::zeroed() || row >= limit;
-        // Without an early exit, these two loops run on vector instructions.
-        if indices.iter().fold(false, |any, row| any | is_outside(row)) {
+        // Without an early exit, and with a narrow count, this runs on vector instructions.
+        let scan = |part: &[I], next: &[I]| {
+            part.iter().zip(next).fold((false, 0_u32), |(any, falls), (row, next)| {
+                (any | is_outside(row), falls + u32::from(next <= row))
+            })
+        };
+        let (mut has_outside, mut falls) = (is_outside(&last), 0);
+        for (part, next) in indices.chunks(1 << 16).zip(indices[1..].chunks(1 << 16)) {
+            let (any, more) = with_newer_instructions(|| scan(part, next));
+            (has_outside, falls) = (has_outside | any, falls + more as usize);
+        }
+        if has_outside {
             let row = indices.iter().copied().find(is_outside).map_or(0, Into::into);
             return Err(Error::corrupt(format!(
                 "the sparse matrix has {rows} rows, but a 0-based row index is {row}"
             )));
         }
-        let falls: usize =
-            indices.array_windows().map(|[row, next]| usize::from(next <= row)).sum();
         let falls_at = |at: usize| {
             usize::from(indices[at] <= if at == 0 { previous } else { indices[at - 1] })
         };
