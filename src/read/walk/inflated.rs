@@ -36,7 +36,9 @@ pub(super) fn walk<'a>(load: &'a Load, task: &'a Task) -> Result<Option<Walked<'
     };
     let (stream, bytes) = (task.stream().expect("it was inflated"), bytes.as_bytes());
     let all = stream.as_share(task.file.catalog().limits());
-    shared::walk_shares(load, task, (&all, &bytes), load.threads, || MemorySink { bytes, inflater })
+    let sink = || MemorySink { bytes, inflater };
+    let parts = shared::walk_shares(load, task, (&all, &bytes), load.threads, sink)?;
+    Ok(parts.into_iter().flatten().reduce(shared::join))
 }
 
 fn inflate(load: &Load, task: &Task) -> Result<Option<(HostArray, Option<Inflater>)>> {

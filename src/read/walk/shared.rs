@@ -26,17 +26,15 @@ pub(super) fn walk<'a>(
     let mut planner = Planner::new(load, task, worker, FileSink::new(load, task));
     let pause = may_share.then_some(VALUES_BEFORE_SHARING);
     let (node, rest) = task.file.catalog().walk_front(task.entry, pause, &mut planner)?;
-    let mut walked = planner.finish(node)?.0;
+    let walked = planner.finish(node)?.0;
     let Some(rest) = rest else { return Ok(walked) };
-    match walk_shares(load, task, (&rest, task.source()), threads, || FileSink::new(load, task))? {
-        Some(rest) => append(&mut walked, rest),
-        None => {
-            // A walk in order finds the cause, or finds that there is none.
-            drop(walked);
-            return walk(load, task, 1, worker);
-        }
-    }
-    Ok(walked)
+    let sink = || FileSink::new(load, task);
+    let Some(parts) = walk_shares(load, task, (&rest, task.source()), threads, sink)? else {
+        // A walk in order finds the cause, or finds that there is none.
+        drop(walked);
+        return walk(load, task, 1, worker);
+    };
+    Ok(parts.into_iter().fold(walked, join))
 }
 
 /// Divides `values`, which lie in `source`, among threads. It gives nothing if some share cannot be
@@ -47,7 +45,7 @@ pub(super) fn walk_shares<'a, S: PieceSink<'a>>(
     (values, source): (&Share, &dyn Source),
     threads: usize,
     sink: impl Fn() -> S + Sync,
-) -> Result<Option<Walked<'a>>> {
+) -> Result<Option<Vec<Walked<'a>>>> {
     let shares = values.divide(threads.min(MOST_SHARES));
     let walk_one = |index: usize| {
         let mut worker = load.worker();
@@ -58,16 +56,11 @@ pub(super) fn walk_shares<'a, S: PieceSink<'a>>(
             Err(_) => Ok(None),
         }
     };
-    let parts: Option<Vec<_>> =
-        threads::map(threads, shares.len(), walk_one)?.into_iter().collect();
-    Ok(parts.into_iter().flatten().reduce(|mut all, part| {
-        append(&mut all, part);
-        all
-    }))
+    Ok(threads::map(threads, shares.len(), walk_one)?.into_iter().collect())
 }
 
 /// A share numbers its arrays from 0.
-fn append<'a>(walked: &mut Walked<'a>, mut share: Walked<'a>) {
+pub(super) fn join<'a>(mut walked: Walked<'a>, mut share: Walked<'a>) -> Walked<'a> {
     walked.reservation.absorb(&mut share.reservation);
     walked.has_objects |= share.has_objects;
     let distance = walked.outputs.len();
@@ -84,4 +77,5 @@ fn append<'a>(walked: &mut Walked<'a>, mut share: Walked<'a>) {
     walked.outputs.append(&mut share.outputs);
     walked.work.reads.append(&mut share.work.reads);
     walked.work.chunks.append(&mut share.work.chunks);
+    walked
 }
