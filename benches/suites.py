@@ -97,7 +97,8 @@ SUITES: dict[str, Suite] = {
     "pinned": {"v6_noise/pinned": [rate(9)], "v7_noise/pinned": [rate(6)]},
     "host": {
         **each("{}/host", "v6_noise v73_noise"),
-        **each("{}/host", "v7_noise v7_two_values", rate(5.2)),
+        "v7_noise/host": [faster(2), rate(5.2)],
+        "v7_two_values/host": [rate(5.2)],
         **each("{}/host", "v7_field v7_image", faster(2)),
         "v7_cells/host": [faster(3)],
     },

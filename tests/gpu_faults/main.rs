@@ -174,8 +174,7 @@ fn scratch_is_given_back_while_the_arrays_are_kept() {
     std::thread::sleep(std::time::Duration::from_secs(1));
     let kept = before.saturating_sub(arrays + device.gpu.memory().unwrap().0);
     println!("kept besides the arrays: {} MiB", kept / MIB);
-    // The driver's pool shrinks in steps of 32 MiB.
-    assert!(kept <= (256 + 32) * MIB, "{kept} bytes are more than the cache may keep");
+    assert!(kept <= 256 * MIB, "{kept} bytes are more than the cache may keep");
     device.assert_free(before - arrays);
     assert_right(&loaded);
     drop(loaded);
